@@ -1,0 +1,1 @@
+"""HTTP: routes, authentication and uploads. Never imports torch, av or `models`."""

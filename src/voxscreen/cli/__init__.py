@@ -1,0 +1,25 @@
+"""The `voxscreen` command. Its modules parse and print; each command imports what it needs when it runs."""
+
+import sys
+
+import typer
+
+from voxscreen.cli import score, service, training
+from voxscreen.errors import VoxscreenError
+
+app = typer.Typer(
+    help="Screen clinical interviews for signs of depression. A screening aid, not a diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, transcripts included
+)
+for module in (service, score, training):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    """Run the command line, and print our own errors without a traceback."""
+    try:
+        app()
+    except VoxscreenError as error:
+        sys.exit(f"voxscreen: {error}")

@@ -1,0 +1,17 @@
+"""Errors whose message is written for the user. The command line prints them without a traceback."""
+
+
+class VoxscreenError(Exception):
+    """Says what is wrong and what to do about it."""
+
+
+class BadInput(VoxscreenError):
+    """A file or an option from the user cannot be used as it is."""
+
+
+class BadBundle(VoxscreenError):
+    """A bundle is incomplete, damaged or from a later release."""
+
+
+class ModelUnavailable(VoxscreenError):
+    """A pretrained model is not on this machine and cannot be downloaded."""

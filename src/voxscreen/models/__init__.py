@@ -1,0 +1,1 @@
+"""Machine learning only: from a recording to a result."""

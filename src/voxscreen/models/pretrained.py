@@ -1,0 +1,49 @@
+"""Finds pretrained models: on this machine if they are here, so that a prepared machine needs no network."""
+
+from pathlib import Path
+
+from huggingface_hub import list_repo_files, snapshot_download, try_to_load_from_cache
+
+from voxscreen.errors import ModelUnavailable
+from voxscreen.spec import Pretrained
+
+_CONFIG_SUFFIXES = (".json", ".txt", ".model")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+
+
+def fetch(model: Pretrained) -> Path:
+    """Return the folder that holds `model`, downloading it first if it is not here."""
+    if Path(model.name).is_dir():
+        return Path(model.name)
+    try:
+        return _cached(model) or _download(model)
+    except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
+        raise ModelUnavailable(
+            f"The model {model.name} is not on this machine and could not be downloaded ({type(error).__name__}). "
+            "Check its name and the connection to huggingface.co, or copy a Hugging Face cache that has it to HF_HOME."
+        ) from error
+
+
+def pin(model: Pretrained) -> Pretrained:
+    """Return `model` with the commit that it has now, or with its absolute path if it is a folder."""
+    if Path(model.name).is_dir():
+        return Pretrained(name=str(Path(model.name).resolve()))
+    return Pretrained(name=model.name, revision=fetch(model).name)
+
+
+def _cached(model: Pretrained) -> Path | None:
+    for weights in _WEIGHTS:
+        path = try_to_load_from_cache(model.name, weights, revision=model.revision)
+        if isinstance(path, str):
+            return Path(path).parent
+    return None
+
+
+def _download(model: Pretrained) -> Path:
+    names = [name for name in list_repo_files(model.name, revision=model.revision) if "/" not in name]
+    weights = next(name for name in _WEIGHTS if name in names)
+    # The weights come last, so that their presence means that the download is complete.
+    snapshot_download(
+        model.name, revision=model.revision, allow_patterns=[name for name in names if name.endswith(_CONFIG_SUFFIXES)]
+    )
+    return Path(snapshot_download(model.name, revision=model.revision, allow_patterns=[weights]))

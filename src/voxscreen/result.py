@@ -1,0 +1,96 @@
+"""What a screening ends in. Times are seconds on the uploaded recording's clock."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from voxscreen.errors import VoxscreenError
+
+Span = tuple[float, float]
+"""Start and end, in seconds."""
+
+Outcome = Literal["positive", "negative", "indeterminate", "unscorable", "demo_only"]
+ReasonCode = Literal[
+    "unreadable_audio",
+    "no_audio_track",
+    "damaged_audio",
+    "too_long",
+    "too_little_speech",
+    "poor_quality",
+    "narrow_band",
+    "wrong_language",
+    "several_speakers",
+    "turns_mismatch",
+]
+
+
+class Reason(BaseModel):
+    """Why a recording cannot be scored."""
+
+    code: ReasonCode
+    message: str = Field(description="What was found, and what to do.")
+
+
+class Caution(BaseModel):
+    """A flaw that did not prevent a result, but that its reader should know of."""
+
+    code: str
+    message: str
+
+
+class ScoredSegment(BaseModel):
+    """One piece of the patient's joined turns. Others' turns between its start and end are not part of it."""
+
+    start_s: float
+    end_s: float
+    logit: float
+    transcript: str
+
+
+class ModelRef(BaseModel):
+    """The bundle that made a result."""
+
+    id: str
+    language: str
+
+
+class Result(BaseModel):
+    """The answer for one patient."""
+
+    outcome: Outcome
+    probability: float | None = Field(default=None, description="The sigmoid of `mean_logit`; null when unscorable.")
+    mean_logit: float | None = Field(default=None, description="The mean of the segments' logits.")
+    audio_seconds: float = Field(default=0, description="The length of the recording; 0 if it could not be read.")
+    speech_seconds: float = Field(default=0, description="The patient's speech, without its pauses.")
+    patient_turns: list[Span] = []
+    segments: list[ScoredSegment] = []
+    reasons: list[Reason] = []
+    warnings: list[Caution] = []
+    model: ModelRef
+
+
+class Voice(BaseModel):
+    """One of the voices in a recording, for a person to recognise."""
+
+    id: str
+    turns: list[Span]
+    speech_seconds: float
+    words: str = Field(description="A few words that this voice says.")
+
+
+class Unscorable(VoxscreenError):
+    """The model cannot judge this recording."""
+
+    def __init__(self, code: ReasonCode, message: str) -> None:
+        super().__init__(message)
+        self.reason = Reason(code=code, message=message)
+
+
+class NeedsInput(Exception):
+    """A person must say which voice is the patient's."""
+
+    def __init__(self, voices: list[Voice], result: Result) -> None:
+        """`result` is the answer where nobody can be asked: unscorable, with the reason `several_speakers`."""
+        super().__init__("several voices")
+        self.voices = voices
+        self.result = result

@@ -1,0 +1,1 @@
+"""What the service keeps: SQL tables and the vault."""

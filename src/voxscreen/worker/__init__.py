@@ -1,0 +1,1 @@
+"""The job that scores a screening, and the processes that run it."""
