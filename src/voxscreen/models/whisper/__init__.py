@@ -1,0 +1,1 @@
+"""Transcription with Whisper. `transcriber` is the way in; the engines behind it differ only in speed."""

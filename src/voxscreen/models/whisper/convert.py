@@ -1,0 +1,52 @@
+"""Converts a Whisper model for CTranslate2 on first use, and keeps the result."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+import ctranslate2
+from filelock import FileLock
+
+from voxscreen.errors import ModelUnavailable
+from voxscreen.models.device import choose_device
+from voxscreen.models.whisper.checkpoint import read_checkpoint
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import Pretrained
+
+COMPUTE_TYPES = {"cpu": "int8_float32", "cuda": "float16"}
+
+
+def converted(model: Pretrained, settings: ScoringSettings) -> Path:
+    """Return the folder that holds `model` for this machine's device. Several processes may ask at once."""
+    source = read_checkpoint(model).folder
+    compute_type = COMPUTE_TYPES[choose_device(settings).type]
+    target = settings.cache_dir / "whisper" / f"{Path(model.name).name}-{_fingerprint(source)}-{compute_type}"
+    if target.is_dir():
+        return target
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"):
+            if not target.is_dir():
+                _convert(source, target, compute_type)
+    except OSError as error:
+        raise ModelUnavailable(
+            f"{model.name} could not be converted into {target.parent} ({error}). "
+            "Set VOXSCREEN_CACHE_DIR to a folder that can be written and has room."
+        ) from error
+    return target
+
+
+def _convert(source: Path, target: Path, compute_type: str) -> None:
+    """The target appears whole or not at all."""
+    partial = Path(f"{target}.partial")
+    try:
+        ctranslate2.converters.TransformersConverter(str(source)).convert(str(partial), None, compute_type, force=True)
+        partial.rename(target)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when a file of the model does, without reading gigabytes of weights."""
+    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.resolve().iterdir())]
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]

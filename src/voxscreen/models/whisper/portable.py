@@ -1,0 +1,60 @@
+"""The engine that runs anywhere: CTranslate2, as faster-whisper uses it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import ctranslate2
+import numpy as np
+import torch
+from torch import Tensor
+
+from voxscreen.models.whisper.checkpoint import Checkpoint
+from voxscreen.models.whisper.convert import COMPUTE_TYPES
+
+
+class PortableEngine:
+    """Int8 on a CPU, float16 on CUDA."""
+
+    def __init__(self, checkpoint: Checkpoint, folder: Path, device: torch.device) -> None:
+        self._checkpoint = checkpoint
+        with _torch_memory_errors():
+            self._model = ctranslate2.models.Whisper(
+                str(folder), device.type, compute_type=COMPUTE_TYPES[device.type], intra_threads=torch.get_num_threads()
+            )
+
+    def encode(self, mels: Tensor) -> Tensor:
+        with _torch_memory_errors():
+            states = self._model.encode(_view(mels))
+        return torch.as_tensor(states if mels.is_cuda else np.asarray(states), device=mels.device)
+
+    def decode(self, states: Tensor, prompt: list[int], max_tokens: int) -> tuple[list[list[int]], Tensor]:
+        with _torch_memory_errors():
+            detected = [dict(pairs) for pairs in self._model.detect_language(_view(states))]
+            results = self._model.generate(
+                _view(states),
+                [prompt] * len(states),
+                beam_size=1,
+                max_length=max(2 * max_tokens, len(prompt) + max_tokens),  # CTranslate2 writes at most half of it
+                suppress_tokens=self._checkpoint.suppressed,
+            )
+        languages = [[row[f"<|{code}|>"] for code in self._checkpoint.languages] for row in detected]
+        return [result.sequences_ids[0][:max_tokens] for result in results], torch.tensor(languages)
+
+
+def _view(tensor: Tensor) -> ctranslate2.StorageView:
+    if tensor.is_cuda:
+        torch.cuda.synchronize()  # CTranslate2 reads it on a stream of its own
+        return ctranslate2.StorageView.from_array(tensor)
+    return ctranslate2.StorageView.from_array(tensor.numpy())
+
+
+@contextmanager
+def _torch_memory_errors() -> Iterator[None]:
+    """CTranslate2 raises a plain RuntimeError when the GPU is full."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):
+            raise torch.OutOfMemoryError(str(error)) from error
+        raise
