@@ -1,0 +1,133 @@
+"""A trained model on disk: a flat folder of safetensors and JSON that describes and verifies itself."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from voxscreen.errors import BadBundle
+from voxscreen.result import Outcome
+from voxscreen.spec import Architecture, Frozen, Spec
+
+FORMAT = 1
+CONTENTS = "bundle.json"
+CHECKSUMS = "checksums.json"
+MODEL_CARD = "model-card.md"
+_PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+class Thresholds(Frozen):
+    """Mean logits up to `negative` are negative, those above `positive` are positive, and the rest indeterminate."""
+
+    negative: float = 0
+    positive: float = 0
+
+    def decide(self, mean_logit: float) -> Outcome:
+        if mean_logit <= self.negative:
+            return "negative"
+        return "positive" if mean_logit > self.positive else "indeterminate"
+
+
+class Widths(Frozen):
+    """The sizes of the features that a model was fitted on."""
+
+    sequences: dict[str, int]
+    pooled: dict[str, int]
+
+
+class Evaluation(BaseModel, frozen=True):
+    """The figures that earned a bundle, from speakers whom the scoring fold had not seen."""
+
+    speakers: int
+    positives: int
+    pooled: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the figures in `pooled`.")
+
+
+class Contents(BaseModel, frozen=True):
+    """What bundle.json holds."""
+
+    format: int = FORMAT
+    demo: bool
+    spec: Spec
+    architecture: Architecture
+    widths: Widths
+    weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
+    thresholds: Thresholds
+    evaluation: Evaluation
+    training: dict[str, Any] = Field(description="For the reader only: the recipe, the corpus and its terms of use.")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A bundle whose files have been verified."""
+
+    folder: Path
+    id: str
+    files: list[str]
+    contents: Contents
+
+    @property
+    def spec(self) -> Spec:
+        return self.contents.spec
+
+    @property
+    def demo(self) -> bool:
+        return self.contents.demo
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether the whole 95% interval of the AUC lies above 0.5."""
+        return self.contents.evaluation.intervals["auc"][0] > 0.5
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return self.contents.model_dump(mode="json", exclude={"widths", "weights"})
+
+    def decide(self, mean_logit: float) -> Outcome:
+        return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Verify the format and every checksum. Files that the bundle does not list are ignored."""
+    if not (folder / CONTENTS).is_file():
+        raise BadBundle(
+            f"{folder} is not a bundle: it has no {CONTENTS}. `voxscreen train --out DIR` writes DIR/bundle."
+        )
+    try:
+        return _read(folder)
+    except OSError as error:
+        raise BadBundle(f"The bundle {folder} is incomplete: {error.filename}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BadBundle(f"The bundle {folder} is damaged: {CONTENTS} or {CHECKSUMS} is malformed.") from error
+
+
+def seal_bundle(folder: Path, contents: Contents) -> Bundle:
+    """Describe and checksum the weights and model card that are already in `folder`."""
+    (folder / CONTENTS).write_text(contents.model_dump_json(indent=1) + "\n", encoding="utf-8", newline="\n")
+    checksums = {name: _checksum(folder / name) for name in (CONTENTS, MODEL_CARD, *contents.weights)}
+    (folder / CHECKSUMS).write_text(json.dumps(checksums, indent=1) + "\n", encoding="utf-8")
+    return read_bundle(folder)
+
+
+def _read(folder: Path) -> Bundle:
+    described = json.loads((folder / CONTENTS).read_bytes())
+    if described["format"] > FORMAT:
+        raise BadBundle(
+            f"The bundle {folder} has format {described['format']}, from a later release. Upgrade voxscreen."
+        )
+    checksums = json.loads((folder / CHECKSUMS).read_bytes())
+    for name in sorted({CONTENTS, *described["weights"], *checksums}):
+        if not _PLAIN_NAME.fullmatch(name) or _checksum(folder / name) != checksums.get(name):
+            raise BadBundle(f"The bundle {folder} is damaged: {name} does not match its checksum. Copy it again.")
+    digest = hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
+    return Bundle(folder, digest[:16], [*checksums, CHECKSUMS], Contents.model_validate(described))
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

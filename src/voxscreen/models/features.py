@@ -1,0 +1,120 @@
+"""Turns segments into the tensors that the network and the linear heads read (the paper's section IV-B)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from voxscreen.errors import BadInput
+from voxscreen.models.device import choose_device
+from voxscreen.models.mel import LogMel
+from voxscreen.models.pretrained import fetch
+from voxscreen.models.prosody import describe_prosody
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
+
+_MOST_TOKENS = 512
+
+
+@dataclass
+class SegmentFeatures:
+    """One segment's tensors: float32, on the CPU. A modality that the spec leaves out is None."""
+
+    audio: Tensor | None = None
+    """(frames, width), of the zero-padded segment."""
+    audio_frames: int = 0
+    """How many of those frames come before the padding."""
+    text: Tensor | None = None
+    """(tokens, width)"""
+    pooled: dict[str, Tensor] = field(default_factory=dict)
+    """A vector for each linear head."""
+
+
+class FeatureExtractor:
+    """Loads each pretrained model when it is first needed."""
+
+    def __init__(self, spec: Spec, settings: ScoringSettings) -> None:
+        self._spec = spec
+        self._device = choose_device(settings)
+
+    @torch.no_grad()
+    def extract(
+        self, pieces: Sequence[np.ndarray] | None, texts: Sequence[str], whisper_states: Sequence[Tensor] | None
+    ) -> list[SegmentFeatures]:
+        """`pieces` are unpadded float32 samples. They and `whisper_states` are None for a text-only corpus."""
+        if self._spec.modality == "text" or pieces is None or whisper_states is None:
+            segments = [SegmentFeatures() for _ in texts]
+        else:
+            segments = [self._hear(piece, states) for piece, states in zip(pieces, whisper_states, strict=True)]
+        if self._spec.modality != "audio":
+            for segment, (last, blended) in zip(segments, self._read(texts), strict=True):
+                segment.text = last
+                segment.pooled["text"] = blended.mean(dim=0)
+        return segments
+
+    def _hear(self, piece: np.ndarray, whisper_states: Tensor) -> SegmentFeatures:
+        length = round(self._spec.segment_s * SAMPLE_RATE)
+        padded = np.pad(piece, (0, length - len(piece)))
+        if self._spec.audio_model is None:
+            audio = self._log_mel(torch.from_numpy(padded).to(self._device))
+        else:
+            normaliser, model = self._audio_model
+            values = normaliser(padded, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
+            audio = model(values.to(self._device)).last_hidden_state[0]
+        return SegmentFeatures(
+            audio=audio.contiguous().cpu(),
+            audio_frames=math.ceil(len(audio) * len(piece) / length),
+            pooled={"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))},
+        )
+
+    def _read(self, texts: Sequence[str]) -> list[tuple[Tensor, Tensor]]:
+        """Each text's last hidden states and the mean of all its layers, both (tokens, width).
+
+        A text too long for the model is read in several windows, so that none of it is lost.
+        """
+        tokenizer, model = self._text_model
+        windows = tokenizer(
+            list(texts),
+            padding=True,
+            truncation=True,
+            max_length=min(tokenizer.model_max_length, _MOST_TOKENS),
+            return_overflowing_tokens=True,
+            return_tensors="pt",
+        )
+        owners = windows.pop("overflow_to_sample_mapping")
+        real = windows["attention_mask"].bool()
+        output = model(**windows.to(self._device), output_hidden_states=True)
+        last, blended = output.last_hidden_state.cpu(), torch.stack(output.hidden_states).mean(dim=0).cpu()
+        masks = [real & (owners == index)[:, None] for index in range(len(texts))]
+        return [(last[mask], blended[mask]) for mask in masks]
+
+    @cached_property
+    def _log_mel(self) -> LogMel:
+        return LogMel(self._spec).to(self._device)
+
+    @cached_property
+    def _audio_model(self) -> tuple[Any, nn.Module]:
+        assert self._spec.audio_model is not None
+        return self._load(self._spec.audio_model, reads="input_values")
+
+    @cached_property
+    def _text_model(self) -> tuple[Any, nn.Module]:
+        return self._load(self._spec.text_model, reads="input_ids")
+
+    def _load(self, pretrained: Pretrained, *, reads: str) -> tuple[Any, nn.Module]:
+        """Return the model's tokenizer or normaliser, and the model."""
+        import transformers  # takes seconds, which a run from cached features never needs to spend
+
+        transformers.logging.set_verbosity_error()  # it lists the task layers that a bare encoder leaves unused
+        transformers.logging.disable_progress_bar()
+        folder = fetch(pretrained)
+        model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+        if model.main_input_name != reads or model.config.is_encoder_decoder:
+            raise BadInput(f"{pretrained.name} does not fit: text needs a model like BERT, audio one like Wav2Vec2.")
+        front = transformers.AutoTokenizer if reads == "input_ids" else transformers.AutoFeatureExtractor
+        return front.from_pretrained(folder), model.to(self._device).eval()
