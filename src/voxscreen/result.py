@@ -81,8 +81,9 @@ class Voice(BaseModel):
 class Unscorable(VoxscreenError):
     """The model cannot judge this recording."""
 
-    def __init__(self, code: ReasonCode, message: str) -> None:
+    def __init__(self, code: ReasonCode, message: str, *, speech_s: float = 0) -> None:
         super().__init__(message)
+        self.speech_s = speech_s
         self.reason = Reason(code=code, message=message)
 
 

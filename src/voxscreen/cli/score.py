@@ -1,3 +1,75 @@
+"""`voxscreen score`: results without a server."""
+
+import json
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+if TYPE_CHECKING:
+    from voxscreen.result import Result
+
 app = typer.Typer()
+
+
+class Mode(StrEnum):
+    """The values of `--patient-speech`."""
+
+    auto = "auto"
+    all = "all"
+    left = "left"
+    right = "right"
+
+
+@app.command()
+def score(
+    audio: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="One recording for each patient.")],
+    model: Annotated[Path, typer.Option(help="A bundle's folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each recording.")] = False,
+    patient_speech: Annotated[Mode, typer.Option(case_sensitive=False, help="Where the patient speaks.")] = Mode.auto,
+    turns: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when: CSV or RTTM.")
+    ] = None,
+    clinician_voice: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A recording of the clinician alone.")
+    ] = None,
+) -> None:
+    """Screen recordings on this machine, without a server."""
+    from voxscreen.errors import BadInput
+    from voxscreen.models.bundle import read_bundle
+    from voxscreen.models.patient import Selection
+    from voxscreen.models.screener import Screener
+    from voxscreen.result import NeedsInput
+    from voxscreen.settings import ScoringSettings
+    from voxscreen.turns import check_selection, read_turns
+
+    check_selection(patient_speech.value, turns=turns is not None, clinician_voice=clinician_voice is not None)
+    if turns and len(audio) > 1:
+        raise BadInput(
+            "A turns file describes one recording, and each AUDIO is another patient. Score them one by one."
+        )
+    patient_turns = read_turns(turns.read_bytes(), name=turns.name) if turns else None
+    screener = Screener(read_bundle(model), ScoringSettings())
+    for path in audio:
+        with ExitStack() as files:
+            voice = files.enter_context(clinician_voice.open("rb")) if clinician_voice else None
+            selection = Selection(patient_speech.value, patient_turns, voice)
+            try:
+                result = screener.screen([files.enter_context(path.open("rb"))], selection)
+            except NeedsInput as question:
+                result = question.result
+        line = json.dumps({"file": str(path), **result.model_dump()}) if as_json else _summary(path, result)
+        typer.echo(line)
+
+
+def _summary(path: Path, result: "Result") -> str:
+    lines = [f"{typer.format_filename(path)}: {result.outcome}"]
+    if result.probability is not None:
+        lines[0] += f" (probability {result.probability:.2f}, from {result.speech_seconds:.0f} s of speech)"
+    if result.outcome == "demo_only":
+        lines.append("  The demo model learned from synthetic speech. This says nothing about anybody's health.")
+    lines += [f"  {reason.code}: {reason.message}" for reason in result.reasons]
+    lines += [f"  warning, {warning.code}: {warning.message}" for warning in result.warnings]
+    return "\n".join(lines)

@@ -1,0 +1,187 @@
+"""Opens a recording so that it can reach nothing but its own bytes, and finds out whether all of it arrived."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import av
+from av.audio.stream import AudioStream
+from av.container import InputContainer
+from av.stream import Discard
+
+from voxscreen.result import Unscorable
+from voxscreen.tables import parse_number
+
+MAX_TRACKS = 8
+
+_OPTIONS = {
+    # Playlists are not among these, and no protocol is allowed: a file cannot name another file or an address.
+    "format_whitelist": "wav,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
+    "protocol_whitelist": "none",
+    "max_pixels": str(8192 * 4352),  # probing decodes a frame of each video track
+}
+_ESTIMATED_LENGTH = {"aac", "amr", "caf", "dss", "wav"}  # FFmpeg guesses these from the size of the file
+_ENDS_EARLY = ("ended prematurely", "partial file")  # the Matroska and MP4 demuxers report this only in the log
+# Recorders that cannot seek back write one of these in place of a WAV's size: sox, ALSA and the rest.
+_UNKNOWN_SIZES = {0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 2**64 - 1}
+_MAX_OGG_PAGE = 65_307
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+
+av.logging.set_level(av.logging.ERROR)
+av.logging.set_skip_repeated(False)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A recording's audio tracks."""
+
+    container: InputContainer
+    tracks: list[AudioStream]
+    declares_length: bool
+
+    def declared_s(self, track: AudioStream) -> float:
+        """Return the length that the file states for `track`, or 0 if it states none."""
+        if not self.declares_length:
+            return 0
+        if track.duration and track.time_base:
+            return float(track.duration * track.time_base)
+        if "DURATION" in track.metadata:  # Matroska
+            hours, _, rest = track.metadata["DURATION"].partition(":")
+            minutes, _, seconds = rest.partition(":")
+            return sum((parse_number(part) or 0) * unit for part, unit in ((hours, 3600), (minutes, 60), (seconds, 1)))
+        return (self.container.duration or 0) / av.time_base if len(self.container.streams) == 1 else 0
+
+
+class _Nameless:
+    """Hides a file's name, so that its content alone decides its format, and remembers a failure to read it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.seek, self.tell = file.seek, file.tell
+        self.failure: Exception | None = None
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._file.read(size)
+        except Exception as error:
+            self.failure = error
+            return b""
+
+
+@contextmanager
+def open_recording(file: BinaryIO, name: str) -> Iterator[Opened]:
+    """Open `file`, which messages call `name`. A failure of the storage under it is never blamed on the recording."""
+    options = _OPTIONS | ({"ignore_length": "1"} if _wav_runs_past_its_size(file, name) else {})
+    if _ends_inside_ogg_page(file) or _stated_size(file) > file.seek(0, io.SEEK_END):
+        raise cut_short(name)
+    has_frame_count = _has_mp3_frame_count(file)
+    file.seek(0)
+    source = _Nameless(file)
+    try:
+        with av.logging.Capture() as log, av.open(source, "r", options=options, metadata_errors="ignore") as container:
+            kind = container.format.name
+            declares_length = has_frame_count if kind == "mp3" else kind not in _ESTIMATED_LENGTH
+            if kind == "asf" and container.streams.video:  # each track is given the length of the longest
+                declares_length = False
+            yield Opened(container, _audio_tracks(container, name), declares_length)
+    except av.FFmpegError as error:
+        raise unreadable(name) from error
+    finally:
+        if source.failure:
+            raise source.failure
+    if any(words in message for _, _, message in log for words in _ENDS_EARLY):
+        raise cut_short(name)
+
+
+def unreadable(name: str) -> Unscorable:
+    """Return the refusal of a file that holds no audio that we can decode."""
+    return Unscorable(
+        "unreadable_audio",
+        f"{name} could not be read as audio. Check that it is the right file and that it plays, "
+        "then send it again, as WAV, FLAC, MP3, M4A, Ogg or WebM.",
+    )
+
+
+def cut_short(name: str) -> Unscorable:
+    """Return the refusal of a file whose end is missing."""
+    return Unscorable(
+        "damaged_audio", f"{name} stops before its end. Copy it from the recorder again, and send the whole file."
+    )
+
+
+def _audio_tracks(container: InputContainer, name: str) -> list[AudioStream]:
+    if not container.streams.audio:
+        raise Unscorable("no_audio_track", f"{name} has no sound track. Send a recording made with the microphone on.")
+    tracks = [track for track in container.streams.audio if track.codec_context is not None]
+    if not 0 < len(tracks) <= MAX_TRACKS:
+        raise unreadable(name)
+    for stream in container.streams:
+        if stream.type != "audio":
+            stream.discard = Discard.all
+    return tracks
+
+
+def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
+
+
+def _wav_runs_past_its_size(file: BinaryIO, name: str) -> bool:
+    """Say whether a WAV holds more audio than its header states, and refuse one that holds less. FFmpeg hides both."""
+    head = _read_at(file, 0, 36).ljust(36)
+    if head[:4] not in (b"RIFF", b"RF64", b"BW64") or head[8:12] != b"WAVE":
+        return False
+    file_size = file.seek(0, io.SEEK_END)
+    offset = 12
+    for _ in range(1000):
+        kind, size = struct.unpack("<4sI", _read_at(file, offset, 8).ljust(8, b"\0"))
+        offset += 8
+        if kind == b"data":
+            break
+        offset += size + size % 2
+        if offset > file_size:
+            return False
+    else:
+        raise unreadable(name)
+    if head[12:16] == b"ds64":
+        (size,) = struct.unpack("<Q", head[28:36])
+    if size in _UNKNOWN_SIZES:
+        return True
+    if offset + size > file_size * 1.001:
+        raise cut_short(name)
+    end = offset + size + size % 2
+    kind, size = struct.unpack("<4sI", _read_at(file, end, 8).ljust(8, b"\0"))
+    if kind == b"RIFF":
+        raise Unscorable("damaged_audio", f"{name} is several WAV files run together. Send them as separate files.")
+    is_metadata = kind.strip().replace(b"_", b"").isalnum() and end + size < file_size
+    return not is_metadata
+
+
+def _stated_size(file: BinaryIO) -> int:
+    """Return the size that a WMA or CAF header states. FFmpeg drops their stated length if the file is smaller."""
+    head = _read_at(file, 0, 65_536)
+    if head.startswith(b"caff") and (at := head.find(b"data")) > 0:
+        return at + int.from_bytes(head[at + 4 : at + 12], "big", signed=True)
+    if (at := head.find(_ASF_PROPERTIES)) > 0:
+        return int.from_bytes(head[at + 40 : at + 48], "little")
+    return 0
+
+
+def _ends_inside_ogg_page(file: BinaryIO) -> bool:
+    """An Ogg file states its length nowhere, but each of its pages does."""
+    if _read_at(file, 0, 4) != b"OggS":
+        return False
+    tail = _read_at(file, max(0, file.seek(0, io.SEEK_END) - _MAX_OGG_PAGE), _MAX_OGG_PAGE)
+    page = tail[tail.rfind(b"OggS\0") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _has_mp3_frame_count(file: BinaryIO) -> bool:
+    """Without the Xing or VBRI header in its first frame, an MP3's length is a guess from its first bit rate."""
+    tag = _read_at(file, 0, 10)
+    tag_size = 10 + sum(byte << shift for byte, shift in zip(tag[6:], (21, 14, 7, 0), strict=False))
+    frame = _read_at(file, tag_size if tag.startswith(b"ID3") else 0, 64)
+    return any(mark in frame for mark in (b"Xing", b"Info", b"VBRI"))

@@ -1,0 +1,45 @@
+"""Frames of 32 ms: the unit in which voice and level are measured."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxscreen.result import Span
+from voxscreen.spec import SAMPLE_RATE
+
+Samples = NDArray[np.floating]
+Mask = NDArray[np.bool_]
+
+FRAME = 512
+FRAME_S = FRAME / SAMPLE_RATE
+SILENCE_DB = -120.0
+
+_BLOCK_FRAMES = 2048
+
+
+def blocks(samples: Samples) -> Iterator[NDArray[np.float32]]:
+    """Yield the whole frames of `samples`, about a minute at a time, as (frames, FRAME)."""
+    frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
+    for at in range(0, len(frames), _BLOCK_FRAMES):
+        yield frames[at : at + _BLOCK_FRAMES].astype(np.float32)
+
+
+def frame_levels(samples: Samples) -> NDArray[np.float32]:
+    """Return each frame's power, without its DC offset, in dB below full scale."""
+    power = np.concatenate([np.zeros(0, np.float32), *(block.var(axis=1) for block in blocks(samples))])
+    return 10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10)))
+
+
+def to_spans(mask: Mask) -> list[Span]:
+    """Return the times at which `mask` is true."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)) * FRAME_S
+    return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+
+
+def to_mask(spans: list[Span], frames: int) -> Mask:
+    """Return which of so many `frames` lie in `spans`."""
+    mask = np.zeros(frames, bool)
+    for start, end in spans:
+        mask[round(start / FRAME_S) : round(end / FRAME_S)] = True
+    return mask

@@ -1,0 +1,91 @@
+"""Whether speech is clean enough to judge: its noise, its clipping and its bandwidth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from voxscreen.models.frames import FRAME, FRAME_S, Mask, Samples, blocks
+from voxscreen.result import Caution, Unscorable
+from voxscreen.spec import SAMPLE_RATE
+
+# The first of each pair refuses a recording, and the second warns.
+_SNR_DB = (6, 15)
+_CLIPPED = (0.15, 0.03)
+_FULL_BANDWIDTH_HZ = 6500
+
+_BIN_HZ = SAMPLE_RATE / FRAME
+_SPEECH_BAND = slice(round(150 / _BIN_HZ), round(4000 / _BIN_HZ))  # hum and rumble below it hide no speech
+_NOISE_FRAMES = round(6 / FRAME_S)
+_DYNAMIC_RANGE_DB = 55
+_TINY = 1e-20
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Measures of the patient's speech that do not depend on its level."""
+
+    snr_db: float
+    """The ratio of speech to noise that three quarters of the speech reach."""
+    clipped: float
+    """The share of samples near the peak. Speech that is not clipped has about 0.003."""
+    bandwidth_hz: float
+
+
+def measure(samples: Samples, voiced: Mask) -> Quality:
+    """Measure `samples`, of which the `voiced` frames (at least one) hold speech."""
+    window = np.hanning(FRAME).astype(np.float32)
+    band_power = np.zeros(len(voiced))
+    spectrum = np.zeros(FRAME // 2 + 1)
+    magnitudes = np.zeros(2**15, np.int64)
+    at = 0
+    for block in blocks(samples):
+        frames = slice(at, at := at + len(block))
+        power = np.abs(fft.rfft(block * window)) ** 2
+        band_power[frames] = power[:, _SPEECH_BAND].sum(axis=1)
+        spectrum += power[voiced[frames]].sum(axis=0)
+        # A positive float16 sorts like its bits, which makes them the bins of a histogram.
+        bits = np.abs(block[voiced[frames]]).astype(np.float16).view(np.uint16)
+        magnitudes += np.bincount(bits.ravel(), minlength=len(magnitudes))
+    return Quality(_snr_db(band_power, voiced), _clipped_share(magnitudes), _bandwidth_hz(spectrum))
+
+
+def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
+    """Raise `Unscorable` for a flaw that the model cannot see past, and return the lesser ones."""
+    clipped = f"The speech is distorted: {quality.clipped:.0%} of it is at the recorder's limit."
+    noisy = f"The speech is only {max(quality.snr_db, 0):.0f} dB above the noise."
+    narrow = f"The recording has no sound above {quality.bandwidth_hz / 1000:.1f} kHz."
+    if quality.clipped > _CLIPPED[0]:
+        advice = "Turn the recording level down or move the microphone further away, and record again."
+        raise Unscorable("poor_quality", f"{clipped} {advice}")
+    if quality.snr_db < _SNR_DB[0]:
+        advice = "Record again in a quieter room, with the microphone closer to the patient."
+        raise Unscorable("poor_quality", f"{noisy} {advice}")
+    if quality.bandwidth_hz < min_bandwidth_hz:
+        advice = "That is typical of a telephone call. Record in the room, at the recorder's high-quality setting."
+        raise Unscorable("narrow_band", f"{narrow} {advice}")
+    flaws = (
+        ("some_clipping", clipped, quality.clipped > _CLIPPED[1]),
+        ("some_noise", noisy, quality.snr_db < _SNR_DB[1]),
+        ("reduced_bandwidth", narrow, quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
+    )
+    return [Caution(code=code, message=message) for code, message, found in flaws if found]
+
+
+def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
+    """Compare the speech around each frame with the quietest moment near it, so that noise may come and go."""
+    noise = ndimage.minimum_filter1d(np.convolve(power, np.ones(3) / 3, "same"), _NOISE_FRAMES)[voiced] + _TINY
+    speech = ndimage.uniform_filter1d(power[voiced], _NOISE_FRAMES)
+    return float(min(np.percentile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), 25), 99))
+
+
+def _clipped_share(counts: NDArray[np.int64]) -> float:
+    magnitudes = np.arange(len(counts), dtype=np.uint16).view(np.float16)
+    peak = magnitudes[np.searchsorted(counts.cumsum(), 0.999 * counts.sum())]
+    return float(counts[magnitudes >= 0.85 * peak].sum() / counts.sum())
+
+
+def _bandwidth_hz(spectrum: NDArray[np.float64]) -> float:
+    level_db = ndimage.median_filter(10 * np.log10(spectrum + _TINY), 9)  # a whine is not bandwidth
+    return float(np.flatnonzero(level_db > level_db[_SPEECH_BAND].max() - _DYNAMIC_RANGE_DB)[-1] * _BIN_HZ)

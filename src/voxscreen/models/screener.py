@@ -1,0 +1,165 @@
+"""Screens one patient's recording with one bundle."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from statistics import fmean
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+from scipy.special import expit
+
+from voxscreen import spans
+from voxscreen.models.activity import find_voice
+from voxscreen.models.bundle import Bundle
+from voxscreen.models.decode import Audio, decode
+from voxscreen.models.frames import frame_levels
+from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.segments import spoken_pieces
+from voxscreen.models.speech import Speech
+from voxscreen.result import Caution, ModelRef, NeedsInput, Result, ScoredSegment, Span, Unscorable, Voice
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from voxscreen.models.ensemble import Ensemble
+    from voxscreen.models.preprocess import Preprocessor
+
+Progress = Callable[[str, float], None]
+"""Takes the stage, and the share of the whole job that is done."""
+
+_SCORING_STARTS = 0.15
+_QUOTE_S = 8
+_QUOTE_WORDS = 20
+
+
+class Screener:
+    """Loads torch and the models when it first needs them, so that refusing a file costs neither time nor memory."""
+
+    def __init__(self, bundle: Bundle, settings: ScoringSettings) -> None:
+        self.bundle = bundle
+        self._settings = settings
+        self._model = ModelRef(id=bundle.id, language=bundle.spec.language)
+
+    def warm_up(self) -> None:
+        """Run every model once: a missing GPU library shows only then."""
+        noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
+        find_voice(noise, frame_levels(noise))
+        (transcription,) = self._preprocessor.transcribe([noise], [1])
+        self._ensemble.logits(self._preprocessor.extractor.extract([noise], ["warm"], [transcription.states]))
+
+    def screen(
+        self, recordings: Iterable[BinaryIO], selection: Selection, progress: Progress = lambda stage, done: None
+    ) -> Result:
+        """Return the result, which may be `unscorable`. Raises `NeedsInput` if a person must pick the voice."""
+        audio_s = speech_s = 0.0
+        try:
+            progress("decoding", 0)
+            audio = decode(recordings, max_s=self._settings.max_audio_s, channel=selection.channel)
+            audio_s = audio.seconds
+            progress("finding_speech", 0.05)
+            try:
+                speech = find_speech(audio, selection, self._settings)
+            except SeveralVoices as several:
+                raise self._ask(audio, several) from None
+            del audio
+            speech_s = speech.speech_s
+            return self._score(speech, progress)
+        except Unscorable as refusal:
+            return self._unscorable(refusal, audio_s, speech_s or refusal.speech_s)
+
+    @cached_property
+    def _preprocessor(self) -> "Preprocessor":
+        from voxscreen.models.preprocess import Preprocessor
+
+        return Preprocessor(self.bundle.spec, self._settings)
+
+    @cached_property
+    def _ensemble(self) -> "Ensemble":
+        from voxscreen.models.ensemble import Ensemble
+
+        return Ensemble(self.bundle, self._settings)
+
+    def _score(self, speech: Speech, progress: Progress) -> Result:
+        """Score, with ever smaller batches if the GPU runs out of memory."""
+        import torch
+
+        batch_size = self._settings.batch_size
+        while True:
+            try:
+                return self._score_in_batches(speech, batch_size, progress)
+            except torch.OutOfMemoryError:
+                if batch_size == 1:
+                    raise
+            batch_size //= 2
+            torch.cuda.empty_cache()
+
+    def _score_in_batches(self, speech: Speech, batch_size: int, progress: Progress) -> Result:
+        count = len(spoken_pieces(speech, self.bundle.spec.segment_s))
+        scored: list[ScoredSegment] = []
+        foreign = 0
+        progress("scoring", _SCORING_STARTS)
+        for batch in self._preprocessor.batches(speech, batch_size):
+            logits = self._ensemble.logits([segment.features for segment in batch])
+            for segment, logit in zip(batch, logits, strict=True):
+                start_s, end_s = _rounded((segment.start_s, segment.end_s))
+                scored.append(ScoredSegment(start_s=start_s, end_s=end_s, logit=logit, transcript=segment.transcript))
+                foreign += segment.is_foreign
+            progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
+        mean_logit = fmean(segment.logit for segment in scored)
+        if not np.isfinite(mean_logit):  # it would compare as below every threshold, and read as negative
+            raise ArithmeticError("the model's output is not a number")
+        mixed = Caution(code="mixed_language", message=f"{foreign} of {count} segments may be in another language.")
+        return Result(
+            outcome=self.bundle.decide(mean_logit),
+            probability=float(expit(mean_logit)),
+            mean_logit=mean_logit,
+            audio_seconds=round(speech.audio_s, 2),
+            speech_seconds=round(speech.speech_s, 2),
+            patient_turns=[_rounded(turn) for turn in speech.turns],
+            segments=scored,
+            warnings=[*speech.warnings, mixed] if foreign else speech.warnings,
+            model=self._model,
+        )
+
+    def _ask(self, audio: Audio, several: SeveralVoices) -> NeedsInput:
+        voices = [
+            Voice(
+                id=str(number),
+                turns=[_rounded(turn) for turn in turns],
+                speech_seconds=round(spans.total(spans.intersect(turns, several.voice)), 2),
+                words=self._quote(audio, turns, several.voice),
+            )
+            for number, turns in enumerate(several.turns, start=1)
+        ]
+        refusal = Unscorable(
+            "several_speakers",
+            "More than one person seems to speak. Say which speech is the patient's, with a turns file or a recording "
+            "of the clinician's voice; if only the patient speaks, set patient_speech to all.",
+        )
+        return NeedsInput(voices, self._unscorable(refusal, audio.seconds, 0, several.warnings))
+
+    def _quote(self, audio: Audio, turns: list[Span], voice: list[Span]) -> str:
+        """Return the first words of the longest turn."""
+        spoken = spans.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], voice)
+        start_s = max(spoken[0][0] - 0.1, 0)
+        end_s = min(spoken[-1][1], start_s + _QUOTE_S)
+        samples = audio.samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)].astype(np.float32)
+        samples *= 0.5 / np.abs(samples).max()
+        (transcription,) = self._preprocessor.transcribe([samples], [end_s - start_s])
+        return " ".join(transcription.text.split()[:_QUOTE_WORDS])
+
+    def _unscorable(
+        self, refusal: Unscorable, audio_s: float, speech_s: float, warnings: Iterable[Caution] = ()
+    ) -> Result:
+        return Result(
+            outcome="unscorable",
+            audio_seconds=round(audio_s, 2),
+            speech_seconds=round(speech_s, 2),
+            reasons=[refusal.reason],
+            warnings=list(warnings),
+            model=self._model,
+        )
+
+
+def _rounded(span: Span) -> Span:
+    return round(span[0], 3), round(span[1], 3)

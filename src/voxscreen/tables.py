@@ -1,0 +1,115 @@
+"""Reads tables as people save them: any usual separator, encoding or letter case, with titles and empty rows."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import charset_normalizer
+
+from voxscreen.errors import BadInput
+
+_SEPARATORS = "\t;|,"  # the comma is last, because tables with the other separators have it in their numbers
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a table, by column name."""
+
+    table: str
+    line: int
+    cells: Mapping[str, str]
+
+    def get(self, column: str) -> str:
+        """Return the cell, or an empty string if the table or the row has no such column."""
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        """Return the cell as a number, written with a decimal point or a decimal comma."""
+        value = parse_number(self.get(column))
+        if value is None:
+            raise self.error(f"{column} must be a number, not {self.get(column)[:40]!r}.")
+        return value
+
+    def error(self, problem: str) -> BadInput:
+        """Return an error that names this row."""
+        return BadInput(f"{self.table}, line {self.line}: {problem}")
+
+
+def parse_number(text: str) -> float | None:
+    """Return the finite number that `text` holds, if it holds one."""
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def read_text(data: bytes, *, name: str) -> str:
+    """Return the text of a file in one of the encodings that editors and spreadsheets write."""
+    # The threshold lifts the library's guess at whether the text looks like prose: a table does not.
+    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if match is None or "\0" in str(match):
+        raise BadInput(f"{name} is not a text file. Save it as CSV, in UTF-8.")
+    return str(match)
+
+
+def read_rows(data: bytes, *, name: str) -> list[list[str]]:
+    """Return the rows that are not empty, of a table that has no single header row."""
+    text = read_text(data, name=name)
+    lines = text.splitlines()
+    separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    return [cells for _, cells in _split(text, separator, name)]
+
+
+def read_table(
+    data: bytes, *, name: str, required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> list[Row]:
+    """Return the rows below the first one that names every `required` column.
+
+    Column names are compared in lower case, with `_` for spaces and punctuation. `aliases` maps other names to ours.
+    """
+    text = read_text(data, name=name)
+    for separator in _SEPARATORS:
+        if separator not in text and separator != ",":
+            continue
+        rows = _split(text, separator, name)
+        for index, (_, cells) in enumerate(rows):
+            header = _column_names(cells, aliases or {})
+            if set(required) <= set(header):
+                body = [(line, row) for line, row in rows[index + 1 :] if row != cells]
+                return _named(body, header, name)
+    raise BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+
+
+def _split(text: str, separator: str, name: str) -> list[tuple[int, list[str]]]:
+    """Return the line number and the cells of each row that is not empty."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise BadInput(f"{name}, line {reader.line_num}: {error}. Look for a quote that is never closed.") from error
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _column_names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    """Return our name for each column. An alias stands for a column only if the table lacks the column itself."""
+    names = [re.sub(r"[\W_]+", "_", cell[:80].lower()).strip("_") for cell in cells]
+    present = set(names)
+    return [aliases[name] if name in aliases and aliases[name] not in present else name for name in names]
+
+
+def _named(body: Sequence[tuple[int, list[str]]], header: Sequence[str], name: str) -> list[Row]:
+    rows = []
+    for line, cells in body:
+        named: dict[str, str] = {}
+        row = Row(name, line, named)
+        if any(cells[len(header) :]):
+            raise row.error("there are more cells than columns. Put quotes around a cell that holds the separator.")
+        for column, cell in zip(header, cells, strict=False):
+            if column and named.setdefault(column, cell) != cell:
+                raise row.error(f"two columns are named {column}, and they differ. Remove or rename one.")
+        rows.append(row)
+    return rows

@@ -1,0 +1,80 @@
+"""How an upload says which speech is the patient's: the modes, and turns files in CSV or RTTM."""
+
+import re
+from typing import Literal
+
+from voxscreen import spans
+from voxscreen.errors import BadInput
+from voxscreen.result import Span
+from voxscreen.tables import Row, parse_number, read_rows, read_table, read_text
+
+PatientSpeech = Literal["auto", "all", "left", "right"]
+
+_PATIENT = {"patient", "participant"}
+_COLUMNS = ("start", "end", "speaker")
+_ALIASES = {
+    f"{word}{unit}": column
+    for column, words in (("start", ("start", "begin", "onset")), ("end", ("end", "stop", "offset")))
+    for word in words
+    for unit in ("", "_time", "_s", "_sec", "_seconds", "_time_s")
+} | {"role": "speaker", "label": "speaker"}
+_CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d+)?)")
+
+
+def check_selection(patient_speech: PatientSpeech, *, turns: bool, clinician_voice: bool) -> None:
+    """Refuse options that contradict each other. Turns are the most exact, so they stand above a voice."""
+    if patient_speech == "all" and clinician_voice and not turns:
+        raise BadInput(
+            "patient_speech=all says that only the patient speaks, but a clinician's voice was given too. "
+            "Leave one of them out."
+        )
+
+
+def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
+    """Return the patient's turns in order, without the times at which somebody else speaks too."""
+    rttm = _rttm_rows(data, name)
+    rows = rttm or _csv_rows(data, name)
+    patient: list[Span] = []
+    others: list[Span] = []
+    for row in rows:
+        start = _seconds(row, "start")
+        end = start + _seconds(row, "duration") if rttm else _seconds(row, "end")
+        if end < start:
+            raise row.error(f"the turn ends at {end:g} s, before it starts at {start:g} s.")
+        if not row.get("speaker"):
+            raise row.error("the turn has no speaker.")
+        (patient if row.get("speaker").lower() in _PATIENT else others).append((start, end))
+    if not patient:
+        found = ", ".join(sorted({row.get("speaker")[:40] for row in rows})[:8]) or "nobody"
+        raise BadInput(f"{name} has no turn by `patient` or `participant`; it names {found}. Rename the patient.")
+    return spans.subtract(patient, others)
+
+
+def _rttm_rows(data: bytes, name: str) -> list[Row]:
+    """Return the speaker records, or nothing if the file is not RTTM."""
+    lines = enumerate((line.split() for line in read_text(data, name=name).splitlines()), start=1)
+    records = [(line, fields) for line, fields in lines if fields and fields[0].upper() == "SPEAKER"]
+    if not any(len(fields) >= 8 and parse_number(fields[3]) is not None for _, fields in records):
+        return []
+    if len({tuple(fields[1:2]) for _, fields in records}) > 1:
+        raise BadInput(f"{name} describes several recordings. Keep the lines of this one, on a single clock.")
+    columns = ("type", "file", "channel", "start", "duration", "orthography", "subtype", "speaker")
+    return [Row(name, line, dict(zip(columns, fields, strict=False))) for line, fields in records]
+
+
+def _csv_rows(data: bytes, name: str) -> list[Row]:
+    rows = read_rows(data, name=name)
+    if rows and all(len(cells) == 3 and parse_number(cells[0]) is not None for cells in rows):
+        # No header, as in Audacity's label files.
+        return [Row(name, line, dict(zip(_COLUMNS, cells, strict=True))) for line, cells in enumerate(rows, start=1)]
+    return read_table(data, name=name, required=_COLUMNS, aliases=_ALIASES)
+
+
+def _seconds(row: Row, column: str) -> float:
+    """Read seconds, or a clock time such as 1:02.5 or 0:01:02."""
+    if clock := _CLOCK.fullmatch(row.get(column)):
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+    seconds = row.number(column)
+    if seconds < 0:
+        raise row.error(f"{column} is negative. Times are seconds from the start of the recording.")
+    return seconds

@@ -1,0 +1,36 @@
+"""What every test shares: repeatable property tests, GPU marks, and the rule that nothing skips in CI."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("voxscreen", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("voxscreen")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """.ci/run installs every program, so a skip there hides a fault. It cannot supply a GPU or licensed voices."""
+    report = yield
+    excused = item.get_closest_marker("gpu") or "shared" in item.fixturenames
+    if report.skipped and os.environ.get("VOXSCREEN_TESTS_MUST_RUN") and not excused:
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared(pytestconfig):
+    """Test recordings that may not be redistributed, kept beside the checkout."""
+    folder = pytestconfig.rootpath.parent / "shared"
+    if not (folder / "voices").is_dir():
+        pytest.skip("needs the licensed test voices in ../shared")
+    return folder

@@ -1,0 +1,68 @@
+"""Synthetic speech for tests, from the same voices as the demo."""
+
+import csv
+import functools
+import io
+import wave
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+
+from scripts import synthetic
+from voxscreen.spec import SAMPLE_RATE
+
+CACHE = platformdirs.user_cache_path("voxscreen-tests") / synthetic.fingerprint()
+
+
+@functools.cache
+def speak(seconds, voice=0, style="lively", seed=0, language="en"):
+    """Return about `seconds` of whole sentences with pauses, as read-only float32 samples."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    path = CACHE / f"{seconds}-{voice}-{style}-{seed}-{language}.npy"
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            np.save(f"{path}.part.npy", synthetic.speak(seconds, voice, style, seed, language))
+            path.with_name(f"{path.name}.part.npy").rename(path)
+    samples = np.load(path)
+    samples.flags.writeable = False
+    return samples
+
+
+def silence(seconds):
+    return np.zeros(round(seconds * SAMPLE_RATE), np.float32)
+
+
+def wav(samples):
+    """Return a 16-bit WAV file of (samples,) or (samples, channels)."""
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1 if samples.ndim == 1 else samples.shape[1], 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes((np.clip(samples, -1, 1) * 32767).round().astype("<i2").tobytes())
+    return buffer.getvalue()
+
+
+def write_corpus(folder, speakers=10):
+    """Write a corpus in which label 1 is slow and flat, and return its manifest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [("speaker", "audio", "label")]
+    for number in range(speakers):
+        label = number % 2
+        samples = speak(30, voice=number // 2 % 3, style=("lively", "flat")[label], seed=number)
+        (folder / f"s{number}.wav").write_bytes(wav(samples))
+        rows.append((f"s{number}", f"s{number}.wav", label))
+    with (folder / "manifest.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return folder / "manifest.csv"
+
+
+def interview(patient=0, clinician=1):
+    """Return a two-person interview, the patient's turns in it, and other speech of the clinician."""
+    parts, turns = [], []
+    for number in range(4):
+        parts += [speak(3, clinician, seed=100 + number), silence(0.4)]
+        start = sum(map(len, parts)) / SAMPLE_RATE
+        parts.append(speak(8, patient, seed=200 + number))
+        turns.append((round(start, 2), round(sum(map(len, parts)) / SAMPLE_RATE, 2)))
+        parts.append(silence(0.4))
+    return np.concatenate(parts), turns, speak(10, clinician, seed=300)
