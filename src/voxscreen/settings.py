@@ -1,11 +1,13 @@
 """Settings, read once from `VOXSCREEN_*` environment variables and passed in."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import platformdirs
-from pydantic import Field
+from pydantic import Field, ModelWrapValidatorHandler, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from voxscreen.errors import BadInput
 
 
 class ScoringSettings(BaseSettings):
@@ -21,3 +23,72 @@ class ScoringSettings(BaseSettings):
     batch_size: int = Field(default=8, ge=1, description="Segments that go through the models at once.")
     max_audio_s: float = Field(default=3 * 3600, gt=0, description="The longest recording, all its files together.")
     min_speech_s: float = Field(default=20, gt=0, description="The least speech of the patient that gives a result.")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _name_the_variable(cls, values: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(values)
+        except ValidationError as error:
+            flaws = (f"VOXSCREEN_{str(flaw['loc'][0]).upper()}: {flaw['msg']}." for flaw in error.errors())
+            raise BadInput(" ".join(flaws)) from None
+
+    min_bandwidth_hz: float = Field(
+        default=5000, ge=0, description="Narrower audio is refused. Use 3000 for a model trained on telephone calls."
+    )
+
+
+class Settings(ScoringSettings):
+    """What the api and the workers need besides."""
+
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("voxscreen"),
+        description="The SQLite database, the vault and working files. Default: the platform's user data folder.",
+    )
+    key_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_config_path("voxscreen-keys"),
+        description="The master keys; never inside the data folder. "
+        "Default: `voxscreen-keys` in the platform's user configuration folder.",
+    )
+    database_url: SecretStr | None = Field(
+        default=None, description="`postgresql://user:password@host/name`. Unset: SQLite in the data folder."
+    )
+    broker_url: SecretStr | None = Field(
+        default=None, description="`redis://:password@host:6379/0`. Unset: `serve` runs a worker of its own."
+    )
+    s3_bucket: str | None = Field(default=None, description="The bucket of the vault. Unset: a folder in the data.")
+    s3_endpoint_url: str | None = Field(default=None, description="The S3 server. Unset: Amazon's.")
+    s3_region: str = Field(default="us-east-1", description="The bucket's region.")
+    s3_access_key: SecretStr | None = Field(default=None, description="Required with a bucket.")
+    s3_secret_key: SecretStr | None = Field(default=None, description="Required with a bucket.")
+
+    max_upload_bytes: int = Field(default=2 * 2**30, gt=0, le=4 * 2**30, description="The largest upload.")
+    max_files: int = Field(default=200, ge=1, description="The most `audio` parts in one upload.")
+    max_queued: int = Field(default=1000, ge=1, description="The most screenings that one clinic may have waiting.")
+    upload_timeout_s: float = Field(default=30, gt=0, description="How long a request's body may stall.")
+    audio_retention_days: float = Field(
+        default=30, gt=0, le=36_500, description="How long after its upload a recording is deleted. The result stays."
+    )
+
+    lease_s: float = Field(default=30, ge=1, description="How long a worker may be silent before it counts as dead.")
+    job_timeout_s: float = Field(
+        default=900, gt=0, description="How long a job, or the loading of the models, may go without progress."
+    )
+    drain_s: float = Field(
+        default=25, ge=0, description="How long a shutdown waits for requests and for the job in hand."
+    )
+    orphan_s: float = Field(
+        default=3600, gt=0, description="How long before a file left by a crash in mid-upload is deleted."
+    )
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field(default="INFO", description="Of our own logs.")
+
+    @model_validator(mode="after")
+    def _check_storage(self) -> Self:
+        if self.key_dir.resolve().is_relative_to(self.data_dir.resolve()):
+            raise BadInput(
+                f"The key folder {self.key_dir} is inside the data folder, so a copy of the data could be read. "
+                "Set VOXSCREEN_KEY_DIR to a folder outside it."
+            )
+        if self.s3_bucket and not (self.s3_access_key and self.s3_secret_key):
+            raise BadInput("VOXSCREEN_S3_BUCKET needs VOXSCREEN_S3_ACCESS_KEY and VOXSCREEN_S3_SECRET_KEY.")
+        return self

@@ -1,1 +1,1 @@
-"""HTTP: routes, authentication and uploads. Never imports torch, av or `models`."""
+"""HTTP. It never imports the models: it stores uploads and reads results."""

@@ -1,1 +1,1 @@
-"""What the service keeps: SQL tables and the vault."""
+"""Everything that is kept: the SQL tables and their state changes, and the encrypted vault."""

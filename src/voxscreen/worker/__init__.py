@@ -1,1 +1,1 @@
-"""The job that scores a screening, and the processes that run it."""
+"""Turns queued screenings into results. The models run in a child process, which can be killed."""

@@ -1,0 +1,100 @@
+"""What happens around every request: limits on its body, its id, its log line and its metrics."""
+
+import asyncio
+import logging
+import secrets
+from time import perf_counter
+
+from fastapi import HTTPException, Request
+from prometheus_client import Histogram
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from voxscreen.app.problems import problem
+from voxscreen.logs import request_id
+
+log = logging.getLogger(__name__)
+
+_SMALL_BODY = 2**16
+_LIMIT = "voxscreen.body_limit"
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+def allow_body(request: Request, limit: int) -> None:
+    """Raise this request's limit, and refuse it unread if it says that it is larger."""
+    request.scope[_LIMIT] = limit
+    _check_size(request.scope, int(request.headers.get("content-length", 0)))
+
+
+def _check_size(scope: Scope, size: int) -> None:
+    if size > (limit := scope.get(_LIMIT, _SMALL_BODY)):
+        raise HTTPException(413, f"The request is larger than the limit of {limit:,} bytes.")
+
+
+class BodyLimits:
+    """Refuses a body that stalls, or that is larger than its route allows."""
+
+    def __init__(self, app: ASGIApp, timeout_s: float) -> None:
+        self._app = app
+        self._timeout_s = timeout_s
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size, more = 0, scope["type"] == "http"
+
+        async def receive_limited() -> Message:
+            nonlocal size, more
+            try:
+                async with asyncio.timeout(self._timeout_s if more else None):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"Nothing arrived for {self._timeout_s:g} s. Send the request again."
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            size, more = size + len(message.get("body", b"")), message.get("more_body", False)
+            _check_size(scope, size)
+            return message
+
+        await self._app(scope, receive_limited, send)
+
+
+class Observed:
+    """Gives each request an id, logs and times it, and keeps an unforeseen error's text from the answer and the log."""
+
+    def __init__(self, app: ASGIApp, seconds: Histogram) -> None:
+        self._app = app
+        self._seconds = seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        this_id, started, status = secrets.token_hex(8), perf_counter(), 0
+        request_id.set(this_id)
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                headers = MutableHeaders(scope=message)
+                headers.update({"X-Request-ID": this_id, "X-Content-Type-Options": "nosniff"})
+                headers.setdefault("Cache-Control", "no-store")
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_marked)
+        except ClientDisconnect:
+            status = 499  # nginx's code for a client that has gone
+        except Exception:
+            log.exception("Request failed")
+            if not status:
+                answer = problem(500, "There was an internal error. Give the request id to the operator.")
+                await answer(scope, receive, send_marked)
+        return self._record(scope, status, perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        # The route's template stands in for the address, whose path and query are the caller's text.
+        route = getattr(scope.get("route"), "path", "unknown")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._seconds.labels(method, route, status).observe(seconds)
+        fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        log.log(logging.DEBUG if route in _PROBES else logging.INFO, "Request", extra=fields)

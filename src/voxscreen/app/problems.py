@@ -1,0 +1,68 @@
+"""Every error as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from voxscreen.errors import BadInput
+from voxscreen.logs import request_id
+from voxscreen.store.errors import Conflict, NotFound, QueueFull, Unavailable
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    """Why a request was refused."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="What is wrong, and what to do.")
+    request_id: str | None = Field(description="Finds the request in the logs.")
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    code: {"description": description, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+    for code, description in (("4XX", "The request was refused."), ("503", "Send the request again later."))
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id.get())
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, BadInput, NotFound, Conflict, QueueFull, Unavailable):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(_: Request, error: Exception) -> JSONResponse:
+    match error:
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            if any(flaw["loc"][0] == "path" for flaw in error.errors()):
+                return problem(404, "There is nothing with this id.")
+            # The values are left out: they may be a patient's reference.
+            flaws = (f"{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}." for flaw in error.errors())
+            return problem(422, " ".join(flaws))
+        case NotFound():
+            return problem(404, str(error))
+        case Conflict():
+            return problem(409, str(error))
+        case QueueFull():
+            return problem(429, str(error), {"Retry-After": "30"})
+        case Unavailable():
+            log.error("Storage is unavailable", extra={"error": str(error)})
+            return problem(503, "The service cannot use its storage now. Try again.", {"Retry-After": "5"})
+    return problem(422, str(error))

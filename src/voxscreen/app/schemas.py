@@ -1,0 +1,93 @@
+"""How a screening looks in the API."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Self
+from uuid import UUID
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from voxscreen.result import Outcome, Result, Voice
+from voxscreen.store import screenings, tables
+from voxscreen.store.database import Transaction
+from voxscreen.store.tables import Record, Status
+
+Limit = Annotated[int, Query(ge=1, le=200, description="The most items on a page.")]
+Cursor = Annotated[UUID | None, Query(description="The `next` of the page before.")]
+
+
+def next_cursor(rows: Sequence[Record], limit: int) -> UUID | None:
+    """`rows` were fetched with a limit one higher, to learn whether there is another page."""
+    return rows[limit - 1].id if len(rows) > limit else None
+
+
+class Progress(BaseModel):
+    """How far the job has come."""
+
+    stage: str | None = Field(description="While running: `decoding`, `finding_speech` or `scoring`.")
+    fraction: float = Field(description="Of the whole job, from 0 to 1.")
+
+
+class ScreeningSummary(BaseModel):
+    """A screening without what was said in it."""
+
+    id: UUID
+    status: Status
+    progress: Progress
+    outcome: Outcome | None = Field(description="The result's outcome, once `done`.")
+    error: str | None = Field(description="Why it `failed`.")
+    patient_ref: str | None
+    audio_files: int = Field(description="How many files can be played; 0 once the recording has been deleted.")
+    created_at: datetime
+    finished_at: datetime | None
+
+    @classmethod
+    def of(cls, tx: Transaction, row: tables.Screening) -> Self:
+        submission = screenings.submission_of(tx, row)
+        return cls(
+            id=row.id,
+            status=row.status,
+            progress=Progress(stage=row.stage, fraction=row.fraction),
+            outcome=row.outcome,
+            error=row.error,
+            patient_ref=submission.patient_ref,
+            audio_files=len(submission.layout.named("audio")) if row.has_audio else 0,
+            created_at=row.created_at,
+            finished_at=row.finished_at,
+        )
+
+
+class Screening(ScreeningSummary):
+    """One upload, and what has become of it."""
+
+    result: Result | None = Field(default=None, description="Present once `done`.")
+    voices: list[Voice] = Field(default=[], description="While it `needs_input`: the voices to choose from.")
+
+    @classmethod
+    def of(cls, tx: Transaction, row: tables.Screening) -> Self:
+        screening = super().of(tx, row)
+        if row.status == "done":
+            screening.result = screenings.answer_of(tx, row).result
+        elif row.status == "needs_input":
+            screening.voices = screenings.answer_of(tx, row).voices
+        return screening
+
+
+class ScreeningPage(BaseModel):
+    """Newest first."""
+
+    items: list[ScreeningSummary]
+    next: UUID | None = Field(description="Pass it as `cursor` for the next page; null on the last.")
+
+
+class PatientChoice(BaseModel):
+    """The answer to `needs_input`."""
+
+    voice: str = Field(description="The id of the patient's voice, or `all` if every voice is the patient's.")
+
+
+class Erased(BaseModel):
+    """How many screenings were erased."""
+
+    erased: int

@@ -1,0 +1,139 @@
+"""Reading, answering and erasing screenings."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+from uuid import UUID
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Response
+from pydantic import AfterValidator, AwareDatetime
+
+from voxscreen.app.context import AsClinician, AsReader, Parts, Service
+from voxscreen.app.schemas import (
+    Cursor,
+    Erased,
+    Limit,
+    PatientChoice,
+    Screening,
+    ScreeningPage,
+    ScreeningSummary,
+    next_cursor,
+)
+from voxscreen.result import Outcome
+from voxscreen.store import audit, files, screenings
+from voxscreen.store.audit import Actor
+from voxscreen.store.errors import Unavailable
+from voxscreen.store.store import Store
+from voxscreen.store.tables import UNFINISHED, Status
+
+router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
+
+
+def _storable(moment: datetime) -> datetime:
+    """The first and last days of the calendar overflow when they are moved to UTC."""
+    return min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9000, 1, 1, tzinfo=UTC))
+
+
+Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to hold the answer while it is queued or running.")]
+Moment = Annotated[AwareDatetime, AfterValidator(_storable)]
+
+
+async def show(service: Parts, actor: Actor, screening_id: UUID, response: Response, wait: float = 0) -> Screening:
+    """The screening as it is now, or once it has settled if that takes under `wait` seconds."""
+    screening = await to_thread.run_sync(_read, service.store, actor, screening_id)
+    if wait and screening.status in UNFINISHED:
+        await service.waiters.wait(screening_id, wait)
+        screening = await to_thread.run_sync(_read, service.store, actor, screening_id)
+    if screening.status in UNFINISHED:
+        response.headers["Retry-After"] = "2"
+    return screening
+
+
+def _read(store: Store, actor: Actor, screening_id: UUID) -> Screening:
+    with store.read() as tx:
+        screening = Screening.of(tx, screenings.get(tx, actor, screening_id))
+    if screening.status not in UNFINISHED:
+        with store.write() as tx:
+            audit.record(tx, actor, "read", screening_id)
+    return screening
+
+
+@router.get("/{screening_id}")
+async def get_screening(
+    screening_id: UUID, service: Service, actor: AsReader, response: Response, wait: Wait = 0
+) -> Screening:
+    """The screening, with its result once it is done."""
+    return await show(service, actor, screening_id, response, wait)
+
+
+@router.get("")
+def list_screenings(
+    service: Service,
+    actor: AsReader,
+    status: Status | None = None,
+    outcome: Outcome | None = None,
+    patient_ref: str | None = None,
+    since: Annotated[Moment | None, Query(description="Uploaded at this time or later.")] = None,
+    until: Annotated[Moment | None, Query(description="Uploaded before this time.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> ScreeningPage:
+    """The clinic's screenings that pass every filter given."""
+    with service.store.read() as tx:
+        rows = screenings.search(
+            tx,
+            actor,
+            status=status,
+            outcome=outcome,
+            patient_ref=patient_ref,
+            since=since,
+            until=until,
+            before=cursor,
+            limit=limit + 1,
+        )
+        items = [ScreeningSummary.of(tx, row) for row in rows[:limit]]
+    with service.store.write() as tx:
+        audit.record(tx, actor, "listed")
+    return ScreeningPage(items=items, next=next_cursor(rows, limit))
+
+
+@router.post("/{screening_id}/patient", status_code=202)
+def name_patient(screening_id: UUID, choice: PatientChoice, service: Service, actor: AsClinician) -> Screening:
+    """Answer `needs_input`. The screening goes back in the queue."""
+    with service.store.write() as tx:
+        screening = Screening.of(tx, screenings.name_patient(tx, actor, screening_id, choice.voice))
+    service.wake()
+    return screening
+
+
+@router.post("/{screening_id}/retry", status_code=202)
+def retry_screening(screening_id: UUID, service: Service, actor: AsClinician) -> Screening:
+    """Put a `failed` screening back in the queue."""
+    with service.store.write() as tx:
+        screening = Screening.of(tx, screenings.retry(tx, actor, screening_id))
+    service.wake()
+    return screening
+
+
+@router.delete("/{screening_id}", status_code=204)
+def erase_screening(screening_id: UUID, service: Service, actor: AsClinician) -> None:
+    """Erase the recording, the transcript and the result. Only the audit entries remain."""
+    with service.store.write() as tx:
+        screenings.erase(tx, actor, screening_id)
+    purge_now(service.store)
+
+
+@router.delete("")
+def erase_patient(patient_ref: Annotated[str, Query(min_length=1)], service: Service, actor: AsClinician) -> Erased:
+    """Erase every screening that was uploaded with this `patient_ref`."""
+    with service.store.write() as tx:
+        erased = screenings.erase_patient(tx, actor, patient_ref)
+    purge_now(service.store)
+    return Erased(erased=erased)
+
+
+def purge_now(store: Store) -> None:
+    """If the vault is away, the sweeper deletes the files later. Their keys are gone already."""
+    with suppress(Unavailable):
+        files.purge(store)

@@ -1,0 +1,83 @@
+"""Accepting an upload. Whatever can refuse it without its body does so before a byte is read."""
+
+import logging
+from typing import Annotated, get_args
+from uuid import UUID
+
+from anyio import to_thread
+from fastapi import APIRouter, Header, Request, Response
+
+from voxscreen.app.context import AsClinician, Service
+from voxscreen.app.forms import Form, FormField, describe, read_form
+from voxscreen.app.schemas import Screening
+from voxscreen.app.screenings import Wait, show
+from voxscreen.errors import BadInput
+from voxscreen.store import clinicians, screenings
+from voxscreen.store.audit import Actor
+from voxscreen.store.screenings import Submission
+from voxscreen.store.store import Store
+from voxscreen.store.vault import Spool
+from voxscreen.turns import PatientSpeech, check_selection, read_turns
+
+log = logging.getLogger(__name__)
+router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
+
+FIELDS = {
+    "audio": FormField("recording", "Send the recording: one file, or several in the order spoken.", True, many=True),
+    "patient_ref": FormField("text", "Your own reference for the patient. Prefer a pseudonym."),
+    "patient_speech": FormField(
+        "text", "Which speech is the patient's; `auto` by default.", choices=get_args(PatientSpeech)
+    ),
+    "turns": FormField("table", "Who speaks when: CSV (`start,end,speaker`) or RTTM."),
+    "clinician_voice": FormField("recording", "The clinician speaking alone, so that their speech can be removed."),
+    "clinician": FormField(
+        "text", "The id or name of an enrolled voice, or `none`. By default, the clinic's voice if it has just one."
+    ),
+}
+
+
+@router.post("", status_code=202, openapi_extra=describe(FIELDS))
+async def create_screening(
+    request: Request,
+    response: Response,
+    service: Service,
+    actor: AsClinician,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="Repeat it with the same upload to get the same screening.")
+    ] = None,
+    wait: Wait = 0,
+) -> Screening:
+    """Upload a recording. Once this answers 202, the upload is safely stored and will be screened."""
+    store, key = service.store, idempotency_key or None
+    await to_thread.run_sync(_admit, store, actor, key)
+    with Spool(store.settings.data_dir) as spool:
+        form = await read_form(request, service, FIELDS, spool)
+        screening_id = await to_thread.run_sync(_accept, store, actor, form, spool, key, limiter=service.storing)
+    service.wake()
+    log.info("Accepted", extra={"screening": screening_id})
+    response.headers["Location"] = f"{request.url.path}/{screening_id}"
+    return await show(service, actor, screening_id, response, wait)
+
+
+def _admit(store: Store, actor: Actor, idempotency_key: str | None) -> None:
+    with store.read() as tx:
+        screenings.admit(tx, actor, idempotency_key, store.settings.max_queued)
+
+
+def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_key: str | None) -> UUID:
+    submission = Submission(
+        layout=spool.layout,
+        fingerprint=form.fingerprint,
+        patient_ref=form.texts.get("patient_ref"),
+        patient_speech=form.texts.get("patient_speech", "auto"),
+        turns=read_turns(form.tables["turns"]) if "turns" in form.tables else None,
+    )
+    named, attached = form.texts.get("clinician"), bool(spool.layout.named("clinician_voice"))
+    if named or (submission.patient_speech == "auto" and submission.turns is None and not attached):
+        with store.read() as tx:
+            submission.clinician_id = clinicians.choose(tx, actor, named)
+    if attached and submission.clinician_id:
+        raise BadInput("Send `clinician` or `clinician_voice`, not both.")
+    has_voice = attached or submission.clinician_id is not None
+    check_selection(submission.patient_speech, turns=submission.turns is not None, clinician_voice=has_voice)
+    return screenings.create(store, actor, submission, spool, idempotency_key)

@@ -1,0 +1,38 @@
+"""What the commands that work on an installation share."""
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from voxscreen.store.audit import Actor
+    from voxscreen.store.store import Store
+
+
+def open_store() -> "Store":
+    from voxscreen.settings import Settings
+    from voxscreen.store.store import Store
+
+    return Store(Settings())
+
+
+def operator() -> "Actor":
+    """Whoever runs the command, as the audit trail names them."""
+    from voxscreen.store.audit import Actor
+
+    return Actor(f"cli:{os.environ.get('USER') or os.getuid()}")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns, never cut to the terminal's width, since ids are copied from them."""
+    lines = [header, *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    return f"{value:%Y-%m-%d %H:%M}" if isinstance(value, datetime) else str(value or "")

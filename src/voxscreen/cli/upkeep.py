@@ -1,0 +1,59 @@
+"""`voxscreen migrate`, `doctor`, `rotate-master-key` and `audit`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from voxscreen.cli.common import open_store, operator
+
+app = typer.Typer()
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database up to date and, the first time, make the master key. Every command does this."""
+    store = open_store()
+    typer.echo(f"The database is up to date. Its master key is in {store.settings.key_dir}: back that up separately.")
+
+
+@app.command()
+def doctor() -> None:
+    """Check the database, key, storage, broker, workers, GPU and models, and say what to do."""
+    from voxscreen.doctor import examine
+    from voxscreen.settings import Settings
+
+    sound = True
+    for finding in examine(Settings()):
+        typer.echo(f"{finding.verdict:<5}{finding.part:<10}{finding.text}")
+        sound &= finding.verdict != "FAIL"
+    raise typer.Exit(0 if sound else 1)
+
+
+@app.command()
+def rotate_master_key() -> None:
+    """Make a new master key and move everything under it, while the service runs."""
+    from voxscreen.store.rotation import rotate
+
+    store = open_store()
+    path = store.keyring.path(rotate(store, operator()))
+    typer.echo(
+        f"The master key is now {path}. Back it up, and copy it to every machine that has a key folder of its own.\n"
+        "Only earlier backups need the earlier key."
+    )
+
+
+@app.command()
+def audit(
+    clinic: Annotated[str | None, typer.Option(help="Default: the entries about the installation itself.")] = None,
+    limit: Annotated[int, typer.Option(min=1)] = 1000,
+) -> None:
+    """Print the audit trail as lines of JSON, newest first."""
+    from voxscreen.store import accounts
+    from voxscreen.store.audit import trail
+
+    with open_store().read() as tx:
+        entries = trail(tx, accounts.find_clinic(tx, clinic).id if clinic else None, limit=limit)
+    for entry in entries:
+        fields = {"created_at": entry.created_at.isoformat(), "actor": entry.actor, "action": entry.action}
+        typer.echo(json.dumps(fields | {"subject": entry.subject}, default=str))

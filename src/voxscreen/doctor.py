@@ -1,0 +1,121 @@
+"""Examines an installation from this machine, part by part. It downloads nothing."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from voxscreen import demo
+from voxscreen.errors import ModelUnavailable, VoxscreenError
+from voxscreen.settings import Settings
+from voxscreen.store import monitoring
+from voxscreen.store.errors import KeyUnavailable
+from voxscreen.store.store import Store, check_key
+from voxscreen.worker.messages import BundleSource
+
+Verdict = Literal["ok", "warn", "FAIL"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`text` says what was found and, unless all is well, what to do."""
+
+    part: str
+    verdict: Verdict
+    text: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    try:
+        store = Store(settings)
+    except KeyUnavailable as error:
+        yield Finding("key", "FAIL", str(error))
+        return
+    except VoxscreenError as error:
+        yield Finding("database", "FAIL", f"{error} Check the server, VOXSCREEN_DATABASE_URL and VOXSCREEN_DATA_DIR.")
+        return
+    yield Finding("database", "ok", f"{store.engine.url.set(query={}).render_as_string()}, up to date")
+    for check in (_key, _storage, _broker, _workers, _gpu, _models):
+        part = check.__name__.removeprefix("_")
+        try:
+            yield Finding(part, *check(store))
+        except VoxscreenError as error:
+            yield Finding(part, "FAIL", str(error))
+
+
+def _key(store: Store) -> tuple[Verdict, str]:
+    with store.read() as tx:
+        path = store.keyring.path(check_key(tx).master_key_id)
+    if path.stat().st_mode & 0o007:
+        return "warn", f"Every user may read {path}. Give it the mode 600."
+    return "ok", str(path)
+
+
+def _storage(store: Store) -> tuple[Verdict, str]:
+    settings = store.settings
+    store.check_vault()
+    store.blobs.put("doctor", io.BytesIO(b"probe"))
+    store.blobs.delete("doctor")
+    free = shutil.disk_usage(settings.data_dir).free
+    room = f"{free / 2**30:.1f} GiB free in {settings.data_dir}"
+    if free < 2 * settings.max_upload_bytes:
+        return "warn", f"{room}, and the largest upload needs twice its size while it arrives. Make room."
+    return "ok", f"the bucket {settings.s3_bucket} can be written; {room}" if settings.s3_bucket else room
+
+
+def _broker(store: Store) -> tuple[Verdict, str]:
+    from kombu.exceptions import OperationalError
+
+    from voxscreen.broker import celery_app
+
+    if store.settings.broker_url is None:
+        return "ok", "none: `voxscreen serve` does the scoring"
+    try:
+        with celery_app(store.settings.broker_url, store.id).connection() as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError as error:
+        return "FAIL", f"Redis does not answer ({error}). Start it, or correct VOXSCREEN_BROKER_URL."
+    return "ok", "Redis answers"
+
+
+def _workers(store: Store) -> tuple[Verdict, str]:
+    with store.read() as tx:
+        workers = monitoring.living_workers(tx)
+    if problems := [f"On {worker.host}: {worker.problem}" for worker in workers if worker.problem]:
+        return "FAIL", " ".join(problems)
+    if not workers:
+        return "warn", f"None is running. Start `voxscreen {'worker' if store.settings.broker_url else 'serve'}`."
+    return "ok", f"{sum(worker.bundle is not None for worker in workers)} of {len(workers)} ready"
+
+
+def _gpu(store: Store) -> tuple[Verdict, str]:
+    import torch
+
+    from voxscreen.models.device import choose_device
+
+    if choose_device(store.settings).type == "cuda":
+        return "ok", torch.cuda.get_device_name()
+    if shutil.which("nvidia-smi") and store.settings.device == "auto":
+        return "warn", "There is an NVIDIA driver, but PyTorch finds no GPU. Check it with nvidia-smi."
+    return "ok", "none in use: scoring runs on the CPU"
+
+
+def _models(store: Store) -> tuple[Verdict, str]:
+    from voxscreen.worker.job import load
+
+    with store.read() as tx:
+        source = BundleSource.serving(tx, demo.BUNDLE)
+    try:
+        bundle = load(source, store.blobs, store.settings).bundle
+    except ModelUnavailable as error:
+        return "FAIL", f"Run `voxscreen models pull`. {error}"
+    except RuntimeError as error:  # how PyTorch and CTranslate2 report a missing CUDA library or a lack of memory
+        return "FAIL", f"The models do not run: {error} Mend that, or set VOXSCREEN_DEVICE=cpu."
+    if bundle.demo:
+        return "warn", "The demo bundle runs. For real outcomes, use `voxscreen models add BUNDLE --activate`."
+    if source.forced:
+        return "warn", f"The bundle {bundle.id} runs, but was forced: it does not beat chance. Train a better one."
+    return "ok", f"the bundle {bundle.id} runs"

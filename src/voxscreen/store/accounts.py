@@ -1,0 +1,74 @@
+"""Clinics and their API keys."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import Row, select
+
+from voxscreen.errors import BadInput
+from voxscreen.store import audit
+from voxscreen.store.audit import Actor
+from voxscreen.store.crypto import Key
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import NotFound
+from voxscreen.store.tables import ApiKey, Clinic, Installation, Role, new_id, now
+
+_HANDLE_LENGTH = 12
+
+
+def find_clinic(tx: Transaction, name: str) -> Clinic:
+    if clinic := tx.scalar(select(Clinic).where(Clinic.name == name.strip())):
+        return clinic
+    raise NotFound(f"There is no clinic named {name!r}. `voxscreen keys list` shows them.")
+
+
+def ensure_clinic(tx: Transaction, name: str) -> Clinic:
+    """Return the clinic, making it if it is new."""
+    if not (name.strip() and name.isprintable()):
+        raise BadInput("A clinic's name must be one line of text.")
+    tx.execute(select(Installation).with_for_update())  # so that two commands do not both make it
+    try:
+        return find_clinic(tx, name)
+    except NotFound:
+        clinic = Clinic(id=new_id(), name=name.strip())
+        tx.give_key(clinic, Key.generate())
+        tx.add(clinic)
+        tx.flush()
+        return clinic
+
+
+def create_key(tx: Transaction, actor: Actor, clinic: Clinic, *, role: Role, label: str = "") -> str:
+    """Return the new key. Only its hash is stored."""
+    key = f"vox_{secrets.token_hex(28)}"
+    row = ApiKey(
+        id=new_id(), clinic_id=clinic.id, handle=key[:_HANDLE_LENGTH], digest=_digest(key), label=label, role=role
+    )
+    tx.add(row)
+    audit.record(tx, replace(actor, clinic_id=clinic.id), "key_created", row.id)
+    return key
+
+
+def list_keys(tx: Transaction) -> Sequence[Row[ApiKey, str]]:
+    """Every key, with the name of its clinic."""
+    return tx.execute(select(ApiKey, Clinic.name).join(Clinic).order_by(Clinic.name, ApiKey.id)).all()
+
+
+def revoke_key(tx: Transaction, actor: Actor, handle: str) -> None:
+    """`handle` may also be the whole key."""
+    row = tx.scalar(select(ApiKey).where(ApiKey.handle == handle[:_HANDLE_LENGTH]))
+    if row is None:
+        raise NotFound("There is no such key. `voxscreen keys list` shows them.")
+    if row.revoked_at is None:
+        row.revoked_at = now()
+        audit.record(tx, replace(actor, clinic_id=row.clinic_id), "key_revoked", row.id)
+
+
+def holder_of(tx: Transaction, key: str) -> Actor | None:
+    row = tx.scalar(select(ApiKey).where(ApiKey.digest == _digest(key), ApiKey.revoked_at.is_(None)))
+    return row and Actor(row.handle, row.clinic_id, row.role)
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()  # keys are random, so a slow hash would add nothing

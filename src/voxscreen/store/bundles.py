@@ -1,0 +1,67 @@
+"""Bundles that have been added, which reach the workers through the vault, and which of them is active."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+
+from voxscreen.store import audit, files
+from voxscreen.store.audit import Actor
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Conflict, NotFound
+from voxscreen.store.store import Store
+from voxscreen.store.tables import Installation, StoredBundle, new_id
+from voxscreen.store.vault import BLOCK, Layout, Spool, VaultFile
+
+
+def add(
+    store: Store, paths: Iterable[Path], *, name: str, demo: bool, beats_chance: bool, description: dict[str, Any]
+) -> None:
+    """Copy a verified bundle's files into the vault, unless it is there already."""
+    with store.read() as tx:
+        if tx.scalar(select(StoredBundle).where(StoredBundle.name == name)):
+            return
+    row = StoredBundle(id=new_id(), name=name, demo=demo, beats_chance=beats_chance, description=description)
+    with Spool(store.settings.data_dir) as spool:
+        for path in paths:
+            spool.begin(path.name)
+            with path.open("rb") as file:
+                while block := file.read(BLOCK):
+                    spool.write(block)
+        with files.keeping(store, row, spool) as tx:
+            tx.seal(row, "layout", spool.layout)
+            tx.add(row)
+
+
+def activate(tx: Transaction, actor: Actor, name: str, *, force: bool) -> None:
+    row = find(tx, name)
+    if needs_force(row) and not force:
+        raise Conflict(
+            f"The bundle {name} was not activated: its evaluation does not show that it beats chance (the interval of "
+            "its AUC reaches 0.5). With --force it is activated anyway, and each of its results carries a warning."
+        )
+    tx.scalars(select(Installation)).one().active_bundle_id = row.id
+    audit.record(tx, actor, "bundle_activated", row.id)
+
+
+def find(tx: Transaction, name: str) -> StoredBundle:
+    if row := tx.scalar(select(StoredBundle).where(StoredBundle.name == name)):
+        return row
+    raise NotFound(f"No bundle {name!r} has been added. `voxscreen models list` shows those that have.")
+
+
+def needs_force(row: StoredBundle) -> bool:
+    return not (row.beats_chance or row.demo)
+
+
+def active(tx: Transaction) -> StoredBundle | None:
+    return tx.scalar(select(StoredBundle).join(Installation))
+
+
+def added(tx: Transaction) -> Sequence[StoredBundle]:
+    return tx.scalars(select(StoredBundle).order_by(StoredBundle.id)).all()
+
+
+def file_of(tx: Transaction, row: StoredBundle) -> VaultFile:
+    return VaultFile(row.file_name, tx.key_of(row), tx.unseal(row, "layout", Layout))

@@ -1,0 +1,83 @@
+"""Connects to SQLite or PostgreSQL, so that both behave alike."""
+
+import sqlite3
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session
+
+from voxscreen.errors import BadInput
+from voxscreen.settings import Settings
+from voxscreen.store.crypto import Key, Keyring
+from voxscreen.store.tables import Installation, Keyed
+
+Value = TypeVar("Value", bound=BaseModel)
+
+
+class Transaction(Session):
+    """A session that can seal and open the columns of `Keyed` rows."""
+
+    def __init__(self, engine: Engine, keyring: Keyring) -> None:
+        super().__init__(engine, expire_on_commit=False)
+        self.keyring = keyring
+
+    def give_key(self, row: Keyed, key: Key) -> None:
+        """Store `key` in `row` under the current master key. The lock makes a rotation wait for this transaction."""
+        row.master_key_id = self.scalars(select(Installation.master_key_id).with_for_update(read=True)).one()
+        row.sealed_key = self.keyring.get(row.master_key_id).seal(key.secret, row.file_name)
+
+    def key_of(self, row: Keyed) -> Key:
+        return Key(self.keyring.get(row.master_key_id).open(row.sealed_key, row.file_name))
+
+    def seal(self, row: Keyed, column: str, value: BaseModel) -> None:
+        setattr(row, column, self.key_of(row).seal(value.model_dump_json().encode(), column))
+
+    def unseal(self, row: Keyed, column: str, kind: type[Value]) -> Value:
+        return kind.model_validate_json(self.key_of(row).open(getattr(row, column), column))
+
+
+def connect(settings: Settings) -> Engine:
+    """Give the engine the execution option `writes=True` for a transaction that will write."""
+    url = _url(settings)
+    options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 10}
+    if url.get_backend_name() == "postgresql":
+        limits = {"connect_timeout": "5", "tcp_user_timeout": "15000"}
+        engine = create_engine(url.set(query=limits | dict(url.query)), pool_pre_ping=True, **options)
+        event.listen(engine, "connect", _prepare_postgresql)
+    else:
+        engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **options)
+        event.listen(engine, "connect", _prepare_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir / "voxscreen.db"))
+    refusal = BadInput("VOXSCREEN_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.")
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (ArgumentError, ValueError):
+        raise refusal from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise refusal
+
+
+def _prepare_postgresql(connection: Any, _: object) -> None:
+    connection.execute("SET idle_in_transaction_session_timeout = '60s'")  # frees the locks of a frozen process
+    connection.commit()
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A transaction that reads and then writes fails at once on a busy database unless it takes the lock first.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")

@@ -1,0 +1,216 @@
+"""What a clinic does with its screenings. What workers do with them is in `queue`."""
+
+import unicodedata
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from itertools import chain
+from uuid import UUID
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import undefer
+
+from voxscreen.errors import BadInput
+from voxscreen.result import Outcome, Result, Span, Voice
+from voxscreen.store import audit, files, monitoring
+from voxscreen.store.audit import Actor
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Conflict, NotFound, QueueFull
+from voxscreen.store.store import Store
+from voxscreen.store.tables import UNFINISHED, Clinic, Screening, Status, new_id, now
+from voxscreen.store.vault import Layout, Spool, VaultFile
+from voxscreen.turns import PatientSpeech
+
+ALL_VOICES = "all"
+
+
+class Submission(BaseModel):
+    """What was uploaded. Stored sealed; a new field needs a default, for the rows that lack it."""
+
+    layout: Layout
+    fingerprint: str
+    patient_ref: str | None = None
+    patient_speech: PatientSpeech = "auto"
+    turns: list[Span] | None = None
+    clinician_id: UUID | None = None
+
+
+class Answer(BaseModel):
+    """What a worker found. With `voices`, the result is the one that stands if nobody names the patient's."""
+
+    result: Result
+    voices: list[Voice] = []
+
+
+class _Repeated(Exception):
+    """Rolls back an upload whose idempotency key is known. Its argument is the first screening's id."""
+
+
+def create(store: Store, actor: Actor, submission: Submission, spool: Spool, idempotency_key: str | None) -> UUID:
+    """Queue a screening, or return the one that `idempotency_key` made before."""
+    row = Screening(id=new_id(), clinic_id=actor.clinic_id)
+    try:
+        with files.keeping(store, row, spool) as tx:
+            lock_clinic(tx, actor)
+            if first := admit(tx, actor, idempotency_key, store.settings.max_queued):
+                if submission_of(tx, first).fingerprint != submission.fingerprint:
+                    raise BadInput("This Idempotency-Key was used for a different upload. Send a new key.")
+                raise _Repeated(first.id)
+            row.patient_digest = _digest(tx, actor, "patient", submission.patient_ref)
+            row.idempotency_digest = _digest(tx, actor, "idempotency", idempotency_key)
+            tx.seal(row, "submission", submission)
+            tx.add(row)
+            audit.record(tx, actor, "uploaded", row.id)
+    except _Repeated as repeated:
+        return repeated.args[0]
+    return row.id
+
+
+def admit(tx: Transaction, actor: Actor, idempotency_key: str | None, max_queued: int) -> Screening | None:
+    """Return the screening that `idempotency_key` made. If there is none, insist that the queue has room."""
+    ours = Screening.clinic_id == actor.clinic_id
+    digest = _digest(tx, actor, "idempotency", idempotency_key)
+    if digest and (first := tx.scalar(select(Screening).where(ours, Screening.idempotency_digest == digest))):
+        return first
+    if tx.scalars(select(func.count()).where(ours, Screening.status == "queued")).one() >= max_queued:
+        raise QueueFull(f"Your clinic already has {max_queued} screenings waiting. Send this one again later.")
+    return None
+
+
+def lock_clinic(tx: Transaction, actor: Actor) -> None:
+    """Make the clinic's other additions wait for this transaction."""
+    tx.execute(select(Clinic.id).where(Clinic.id == actor.clinic_id).with_for_update(key_share=True))
+
+
+def get(tx: Transaction, actor: Actor, screening_id: UUID, *, lock: bool = False) -> Screening:
+    row = tx.get(Screening, screening_id, options=[undefer(Screening.answer)], with_for_update=lock or None)
+    if row is None or row.clinic_id != actor.clinic_id:
+        raise NotFound("There is no such screening.")
+    return row
+
+
+def search(
+    tx: Transaction,
+    actor: Actor,
+    *,
+    status: Status | None = None,
+    outcome: Outcome | None = None,
+    patient_ref: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    before: UUID | None = None,
+    limit: int,
+) -> Sequence[Screening]:
+    """The clinic's screenings that pass every filter given, newest first."""
+    filters = [
+        status and Screening.status == status,
+        outcome and Screening.outcome == outcome,
+        None if patient_ref is None else _of_patient(tx, actor, patient_ref),
+        since and Screening.created_at >= since,
+        until and Screening.created_at < until,
+        before and Screening.id < before,
+    ]
+    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, *(f for f in filters if f is not None))
+    return tx.scalars(query.order_by(Screening.id.desc()).limit(limit)).all()
+
+
+def unfinished(tx: Transaction, ids: Collection[UUID]) -> set[UUID]:
+    return set(tx.scalars(select(Screening.id).where(Screening.id.in_(ids), Screening.status.in_(UNFINISHED))))
+
+
+def submission_of(tx: Transaction, row: Screening) -> Submission:
+    return tx.unseal(row, "submission", Submission)
+
+
+def answer_of(tx: Transaction, row: Screening) -> Answer:
+    return tx.unseal(row, "answer", Answer)
+
+
+def recording_of(tx: Transaction, row: Screening) -> VaultFile:
+    if not row.has_audio:
+        raise NotFound("The recording was deleted at the end of its retention period.")
+    return VaultFile(row.file_name, tx.key_of(row), submission_of(tx, row).layout)
+
+
+def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_id: str) -> Screening:
+    """Answer `needs_input` with the id of the patient's voice, or with `ALL_VOICES`."""
+    row = get(tx, actor, screening_id, lock=True)
+    if row.status != "needs_input":
+        raise Conflict(f"The screening is {row.status}, and needs no input.")
+    turns = {voice.id: voice.turns for voice in answer_of(tx, row).voices}
+    if voice_id not in (*turns, ALL_VOICES):
+        raise BadInput(f"`voice` must be one of: {', '.join(turns)}, {ALL_VOICES}.")
+    submission = submission_of(tx, row)
+    if voice_id != ALL_VOICES:
+        submission.turns = turns[voice_id]
+    elif submission.patient_speech == "auto":
+        submission.patient_speech = "all"
+    else:  # a channel was named, and that must still hold
+        submission.turns = sorted(chain(*turns.values()))
+    tx.seal(row, "submission", submission)
+    _requeue(row)
+    audit.record(tx, actor, "answered", row.id)
+    return row
+
+
+def retry(tx: Transaction, actor: Actor, screening_id: UUID) -> Screening:
+    row = get(tx, actor, screening_id, lock=True)
+    if row.status != "failed" or not row.has_audio:
+        raise Conflict("Only a failed screening whose recording is still kept can be tried again.")
+    _requeue(row)
+    audit.record(tx, actor, "retried", row.id)
+    return row
+
+
+def erase(tx: Transaction, actor: Actor, screening_id: UUID) -> None:
+    _erase(tx, actor, get(tx, actor, screening_id, lock=True))
+
+
+def erase_patient(tx: Transaction, actor: Actor, patient_ref: str) -> int:
+    """Return how many screenings there were."""
+    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, _of_patient(tx, actor, patient_ref))
+    rows = tx.scalars(query.order_by(Screening.id).with_for_update()).all()
+    for row in rows:
+        _erase(tx, actor, row)
+    return len(rows)
+
+
+def expire_audio(tx: Transaction, retention: timedelta) -> None:
+    """Give up a batch of the recordings that are older than `retention` and that no worker still needs."""
+    old = select(Screening).where(
+        Screening.has_audio, Screening.created_at < now() - retention, Screening.status.not_in(UNFINISHED)
+    )
+    for row in tx.scalars(old.limit(200).with_for_update(skip_locked=True)).all():
+        if row.status == "needs_input":
+            conclude(tx, row, answer_of(tx, row).result.outcome)
+        row.has_audio = False
+        files.discard(tx, row)
+        audit.record(tx, Actor("retention", row.clinic_id), "audio_expired", row.id)
+
+
+def conclude(tx: Transaction, row: Screening, outcome: Outcome | None) -> None:
+    """End a screening: done if it has an outcome, and failed if not."""
+    row.status = "done" if outcome else "failed"
+    row.outcome, row.stage, row.fraction, row.finished_at = outcome, None, 1, now()
+    monitoring.add(tx, "outcomes", outcome or "failed")
+
+
+def _requeue(row: Screening) -> None:
+    row.status, row.due_at, row.failures, row.fraction = "queued", now(), 0, 0
+    row.answer = row.error = row.finished_at = None
+
+
+def _erase(tx: Transaction, actor: Actor, row: Screening) -> None:
+    files.discard(tx, row)
+    tx.delete(row)
+    audit.record(tx, actor, "erased", row.id)
+
+
+def _of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> ColumnElement[bool]:
+    return Screening.patient_digest == _digest(tx, actor, "patient", patient_ref)
+
+
+def _digest(tx: Transaction, actor: Actor, kind: str, text: str | None) -> bytes | None:
+    if text is None:
+        return None
+    return tx.key_of(tx.get_one(Clinic, actor.clinic_id)).digest(f"{kind} {unicodedata.normalize('NFC', text.strip())}")

@@ -1,0 +1,99 @@
+"""The database, the vault and the master keys of one installation."""
+
+import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
+
+from filelock import FileLock
+from sqlalchemy import Engine, exc, func, select
+
+from voxscreen.migrations import is_current, upgrade
+from voxscreen.settings import Settings
+from voxscreen.store.blobs import Blobs, open_blobs, writing_to
+from voxscreen.store.crypto import Keyring
+from voxscreen.store.database import Transaction, connect
+from voxscreen.store.errors import Damaged, Unavailable
+from voxscreen.store.tables import Base, Installation, new_id
+
+_SET_UP_LOCK = 0x766F78  # any number: it names a PostgreSQL advisory lock
+
+
+class Store:
+    """Opening one brings the schema up to date, makes the master key if the database is new, and checks the key."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.keyring = Keyring(settings.key_dir)
+        self.engine = connect(settings)
+        self._writer = self.engine.execution_options(writes=True)
+        with writing_to(settings.data_dir):
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
+            with FileLock(settings.data_dir / "set-up.lock"):
+                self._set_up()
+        with self.read() as tx:
+            self.id = check_key(tx).id
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(self.engine)
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        """Commits on leaving, unless there is an exception."""
+        return self._transaction(self._writer)
+
+    @cached_property
+    def blobs(self) -> Blobs:
+        return open_blobs(self.settings)
+
+    def check_vault(self) -> None:
+        """Refuse a vault other than the one that this database was first used with."""
+        marker = f"installation-{self.id}"
+        with self.write() as tx:
+            installation = tx.scalars(select(Installation).with_for_update()).one()
+            if not installation.vault_marked:
+                self.blobs.put(marker, io.BytesIO(b"voxscreen\n"))
+                installation.vault_marked = True
+        try:
+            self.blobs.open(marker).close()
+        except Damaged:
+            raise Unavailable(
+                "This is not the vault that the database belongs to. The api and every worker need the same "
+                "VOXSCREEN_DATA_DIR, or the same VOXSCREEN_S3_BUCKET. After a restore, restore the vault too."
+            ) from None
+
+    def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own."""
+        if self.engine.dialect.name == "sqlite":
+            with closing(self.engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _set_up(self) -> None:
+        with self.read() as tx:
+            if is_current(tx.connection()):
+                return
+        with self.write() as tx:
+            if self.engine.dialect.name == "postgresql":
+                tx.execute(select(func.pg_advisory_xact_lock(_SET_UP_LOCK)))
+            upgrade(tx.connection(), Base.metadata)
+            if tx.scalar(select(Installation)) is None:
+                tx.add(Installation(id=new_id(), master_key_id=self.keyring.create().id))
+
+    @contextmanager
+    def _transaction(self, engine: Engine) -> Iterator[Transaction]:
+        try:
+            with Transaction(engine, self.keyring) as tx, tx.begin():
+                yield tx
+        except exc.TimeoutError as error:
+            raise Unavailable("The database is too busy to answer.") from error
+        except exc.DBAPIError as error:
+            if not (error.connection_invalidated or type(error) in (exc.OperationalError, exc.DatabaseError)):
+                raise
+            raise Unavailable(f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error
+
+
+def check_key(tx: Transaction) -> Installation:
+    """Return the installation's row, having made sure that this machine has its current master key."""
+    installation = tx.scalars(select(Installation)).one()
+    tx.keyring.get(installation.master_key_id)
+    return installation

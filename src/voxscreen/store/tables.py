@@ -1,0 +1,180 @@
+"""The tables. A change here needs a migration; whatever tells of a patient goes in a sealed column."""
+
+import secrets
+import time
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+from uuid import UUID
+
+from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, MetaData, String, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from voxscreen.result import Outcome
+
+Status = Literal["queued", "running", "needs_input", "done", "failed"]
+Role = Literal["reader", "clinician", "admin"]  # each may do all that the ones before it may
+
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> UUID:
+    """A version 7 UUID. They sort by time, so an id is also a cursor and a place in the queue."""
+    ms, ns = divmod(time.time_ns(), 10**6)
+    return UUID(int=ms << 80 | 7 << 76 | ns * 4096 // 10**6 << 64 | 2 << 62 | secrets.randbits(62))
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """Aware in Python and plain UTC in the database, since SQLite keeps no zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {datetime: UtcDateTime, float: Double, Literal: String}
+
+
+class Record(Base):
+    """A row with an id and a time."""
+
+    __abstract__ = True
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=new_id, sort_order=-1)
+    created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
+
+
+class Keyed(Record):
+    """A row with a key of its own, for its sealed columns and its vault file. Deleting the row destroys the key."""
+
+    __abstract__ = True
+    master_key_id: Mapped[str]
+    sealed_key: Mapped[bytes]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.__tablename__}-{self.id}"
+
+
+class Installation(Record):
+    """The one row that describes this database."""
+
+    __tablename__ = "installation"
+    master_key_id: Mapped[str]
+    vault_marked: Mapped[bool] = mapped_column(default=False)
+    active_bundle_id: Mapped[UUID | None] = mapped_column(ForeignKey("bundles.id"))
+
+
+class Clinic(Keyed):
+    __tablename__ = "clinics"
+    name: Mapped[str] = mapped_column(unique=True)
+    served_at: Mapped[datetime] = mapped_column(default=datetime.fromtimestamp(0, UTC))
+
+
+class ApiKey(Record):
+    __tablename__ = "api_keys"
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
+    handle: Mapped[str] = mapped_column(unique=True)  # the key's first characters, which are no secret
+    digest: Mapped[bytes] = mapped_column(unique=True)
+    label: Mapped[str]
+    role: Mapped[Role]
+    revoked_at: Mapped[datetime | None]
+
+
+class Clinician(Keyed):
+    """An enrolled voice."""
+
+    __tablename__ = "clinicians"
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), index=True)
+    enrolment: Mapped[bytes]  # sealed
+
+
+class Screening(Keyed):
+    __tablename__ = "screenings"
+    __table_args__ = (
+        Index(None, "clinic_id", "id"),
+        Index(None, "clinic_id", "status", "id"),
+        Index(None, "clinic_id", "outcome", "id"),
+        Index(None, "clinic_id", "patient_digest", "id"),
+        Index(None, "clinic_id", "idempotency_digest", unique=True),
+        Index(None, "status", "due_at"),
+        Index(None, "has_audio", "created_at"),
+    )
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
+    patient_digest: Mapped[bytes | None]
+    idempotency_digest: Mapped[bytes | None]
+    submission: Mapped[bytes]  # sealed
+    answer: Mapped[bytes | None] = mapped_column(deferred=True)  # sealed
+    has_audio: Mapped[bool] = mapped_column(default=True)
+
+    status: Mapped[Status] = mapped_column(default="queued")
+    stage: Mapped[str | None]
+    fraction: Mapped[float] = mapped_column(default=0)
+    attempt: Mapped[int] = mapped_column(default=0)  # counts claims; only the latest may write
+    failures: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not to start before; running: the lease's end
+    error: Mapped[str | None]
+    outcome: Mapped[Outcome | None]
+    finished_at: Mapped[datetime | None]
+
+
+class StoredBundle(Keyed):
+    __tablename__ = "bundles"
+    name: Mapped[str] = mapped_column(unique=True)  # the id that results carry
+    demo: Mapped[bool]
+    beats_chance: Mapped[bool]
+    description: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
+    layout: Mapped[bytes]  # sealed
+
+
+class LooseFile(Base):
+    """A vault file that no row owns: not yet, or, once `keep_until` is null, no longer."""
+
+    __tablename__ = "loose_files"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    keep_until: Mapped[datetime | None]
+
+
+class AuditEntry(Record):
+    """Triggers refuse to change or delete one."""
+
+    __tablename__ = "audit"
+    __table_args__ = (Index(None, "clinic_id", "id"), Index(None, "subject"))
+    clinic_id: Mapped[UUID | None] = mapped_column(ForeignKey("clinics.id"))
+    actor: Mapped[str]
+    action: Mapped[str]
+    subject: Mapped[UUID | None]
+
+
+class Heartbeat(Base):
+    __tablename__ = "heartbeats"
+    worker_id: Mapped[UUID] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    alive_until: Mapped[datetime]
+    bundle: Mapped[str | None]  # null until its models have run
+    problem: Mapped[str | None]
+
+
+class Tally(Base):
+    """A running total that all workers add to, and that erasing a screening does not lower."""
+
+    __tablename__ = "tallies"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]

@@ -1,0 +1,102 @@
+"""The job itself, and the process that runs it. Only here does the service import the models."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from shutil import copyfileobj
+
+from filelock import FileLock
+
+from voxscreen.errors import BadBundle
+from voxscreen.models.bundle import Bundle, read_bundle
+from voxscreen.models.patient import Selection
+from voxscreen.models.screener import Screener
+from voxscreen.result import Caution, NeedsInput
+from voxscreen.settings import Settings
+from voxscreen.store.blobs import Blobs, open_blobs, writing_to
+from voxscreen.store.queue import Job
+from voxscreen.store.screenings import Answer
+from voxscreen.store.vault import VaultFile
+from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
+
+log = logging.getLogger(__name__)
+
+FORCED = Caution(
+    code="forced_model",
+    message="This model was activated by force: its evaluation does not show that it does better than chance.",
+)
+
+
+def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:
+    """Screen one upload, decrypting it as the decoder reads."""
+    submission = job.submission
+    with ExitStack() as stack:
+        upload = stack.enter_context(job.recording.open(blobs))
+        voice = next(map(upload.part, submission.layout.named("clinician_voice")), None)
+        if enrolled := job.enrolled_voice:
+            voice = stack.enter_context(enrolled.open(blobs)).part(enrolled.layout.parts[0])
+        selection = Selection(submission.patient_speech, submission.turns, voice)
+        recordings = map(upload.part, submission.layout.named("audio"))
+        try:
+            return Answer(result=screener.screen(recordings, selection, progress))
+        except NeedsInput as question:
+            return Answer(result=question.result, voices=question.voices)
+
+
+def load(source: BundleSource, blobs: Blobs, settings: Settings) -> Screener:
+    """Fetch whatever the bundle needs that is not on this machine, and run its models once."""
+    bundle = read_bundle(source.place) if isinstance(source.place, Path) else _unpack(source.place, blobs, settings)
+    screener = Screener(bundle, settings)
+    screener.warm_up()
+    return screener
+
+
+def serve_jobs(pipe: Connection, settings: Settings, source: BundleSource) -> None:
+    """Load one bundle, then answer each job that comes down `pipe`."""
+
+    def progress(stage: str, fraction: float) -> None:
+        if pipe.poll():  # during a job, nothing but a cancellation is sent
+            raise Cancel
+        pipe.send(Progress(stage, fraction))
+
+    try:
+        blobs = open_blobs(settings)
+        screener = load(source, blobs, settings)
+    except Exception as error:
+        pipe.send(_failure(error))
+        return
+    pipe.send(Ready(screener.bundle.id))
+    while True:
+        if isinstance(job := pipe.recv(), Cancel):
+            continue
+        try:
+            answer = run_job(job, screener, blobs, progress)
+            if source.forced:
+                answer.result.warnings.append(FORCED)
+            pipe.send(answer)
+        except Cancel:
+            pipe.send(Cancel())
+        except Exception as error:
+            pipe.send(_failure(error))
+
+
+def _failure(error: Exception) -> Failure:
+    log.error("Scoring failed", exc_info=error)
+    return Failure.of(error)
+
+
+def _unpack(file: VaultFile, blobs: Blobs, settings: Settings) -> Bundle:
+    """Copy the bundle from the vault to this machine, unless a sound copy is here."""
+    folder = settings.data_dir / "unpacked" / file.name
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            with suppress(BadBundle):
+                return read_bundle(folder)
+            with file.open(blobs) as reader:
+                for part in file.layout.parts:
+                    with (folder / part.name).open("wb") as copy:
+                        copyfileobj(reader.part(part), copy)
+    return read_bundle(folder)

@@ -1,0 +1,61 @@
+"""What a worker and its scoring process tell each other, besides the `Job` and its `Answer`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from voxscreen.errors import VoxscreenError
+from voxscreen.store import bundles
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Unavailable
+from voxscreen.store.tables import StoredBundle
+from voxscreen.store.vault import VaultFile
+
+
+@dataclass(frozen=True)
+class BundleSource:
+    """The bundle to load: a folder on this machine, or a file in the vault."""
+
+    place: Path | VaultFile
+    forced: bool = False
+
+    @classmethod
+    def stored(cls, tx: Transaction, row: StoredBundle) -> Self:
+        return cls(bundles.file_of(tx, row), bundles.needs_force(row))
+
+    @classmethod
+    def serving(cls, tx: Transaction, fallback: Path) -> Self:
+        """The active bundle, or `fallback` while there is none."""
+        row = bundles.active(tx)
+        return cls.stored(tx, row) if row else cls(fallback)
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The models are loaded and have run once."""
+
+    bundle_id: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str | None = None
+    fraction: float = 0
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`reason` is shown to the clinic. After a crash the process is replaced; an outage costs the job no attempt."""
+
+    kind: Literal["crash", "damage", "outage"]
+    reason: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        if isinstance(error, VoxscreenError):
+            return cls("outage" if isinstance(error, Unavailable) else "damage", str(error))
+        return cls("crash", f"There was an internal error ({type(error).__name__}); the worker's log has its stack.")
+
+
+class Cancel(Exception):
+    """Asks the scoring process to drop its job; raised there to do so; and sent back when it has."""

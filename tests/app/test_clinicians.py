@@ -1,0 +1,49 @@
+from tests.support.service import both_databases
+
+
+def enrol(client, name, audio):
+    return client.post("/v1/clinicians", data={"name": name}, files={"audio": audio})
+
+
+def voice_used(api, client, **fields):
+    client.submit(b"audio", **fields)
+    if (voice := api.finish().enrolled_voice) is None:
+        return None
+    with voice.open(api.store.blobs) as reader:
+        return reader.part(voice.layout.parts[0]).read()
+
+
+@both_databases
+def test_a_clinics_only_voice_is_used_unless_the_upload_says_otherwise(api, client):
+    assert enrol(client, "Room 1", b"one").status_code == 201
+    assert voice_used(api, client) == b"one"
+    for fields in ({"clinician": "none"}, {"patient_speech": "all"}, {"clinician_voice": b"guest"}):
+        assert voice_used(api, client, **fields) is None
+    assert voice_used(api, api.client("another")) is None
+
+
+def test_among_several_voices_none_is_guessed(api, client):
+    first = enrol(client, "Room 1", b"one").json()
+    enrol(client, "Room 2", b"two")
+    assert voice_used(api, client) is None
+    assert voice_used(api, client, clinician=first["id"]) == b"one"
+    assert voice_used(api, client, clinician="room 2") == b"two"
+    assert client.upload(b"audio", clinician="Room 3").status_code == 422
+    assert client.upload(b"audio", clinician="Room 1", clinician_voice=b"guest").status_code == 422
+    assert api.client("another").upload(b"audio", clinician=first["id"]).status_code == 422
+
+
+def test_an_enrolment_needs_a_name_of_its_own_and_a_recording(client):
+    enrol(client, "Room 1", b"one")
+    attempts = [("ROOM 1", b"two"), ("none", b"two"), (" ", b"two"), ("Room 2", b"")]
+    assert [enrol(client, *attempt).status_code for attempt in attempts] == [409, 422, 422, 422]
+    assert [item["name"] for item in client.get("/v1/clinicians").json()["items"]] == ["Room 1"]
+
+
+@both_databases
+def test_an_erased_voice_is_gone_even_for_a_screening_that_was_waiting(api, client):
+    clinician = enrol(client, "Room 1", b"one").json()["id"]
+    client.submit(b"audio")
+    assert client.delete(f"/v1/clinicians/{clinician}").status_code == 204
+    assert api.finish().enrolled_voice is None
+    assert not list(api.store.settings.data_dir.glob("vault/clinicians-*"))

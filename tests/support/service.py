@@ -1,0 +1,163 @@
+"""Fixtures for the service, from a bare store up to running processes with models."""
+
+import socket
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from threading import Event, Thread
+
+import pytest
+import uvicorn
+from fastapi import FastAPI
+
+from tests.support.deployment import Client, Deployment
+from tests.support.servers import S3, MissingProgram, Postgres, Redis
+from voxscreen import demo
+from voxscreen.app.factory import create_app
+from voxscreen.result import ModelRef, Result, ScoredSegment
+from voxscreen.settings import Settings
+from voxscreen.store import queue
+from voxscreen.store.screenings import Answer
+from voxscreen.store.store import Store
+
+RESULT = Result(
+    outcome="negative",
+    probability=0.27,
+    mean_logit=-1,
+    segments=[ScoredSegment(start_s=0, end_s=30, logit=-1, transcript="I have been sleeping badly")],
+    model=ModelRef(id="0123456789abcdef", language="en"),
+)
+
+
+@contextmanager
+def skip_if_missing():
+    try:
+        yield
+    except MissingProgram as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with skip_if_missing(), Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with skip_if_missing(), Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with skip_if_missing(), S3() as server:
+        yield server
+
+
+@pytest.fixture
+def database():
+    """Which database `open_store`, `store` and `api` use. Put `both_databases` on a test to try each."""
+    return "sqlite"
+
+
+both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+
+
+@pytest.fixture
+def location(database, tmp_path, request):
+    """The settings that place a new installation."""
+    settings = {"data_dir": tmp_path / "data", "key_dir": tmp_path / "keys"}
+    if database == "postgresql":
+        settings["database_url"] = request.getfixturevalue("postgres").new_database()
+    return settings
+
+
+@pytest.fixture
+def open_store(location):
+    """Opens this test's installation, with any other settings."""
+    with ExitStack() as stack:
+
+        def open_(**settings) -> Store:
+            store = Store(Settings(**location | settings))
+            stack.callback(store.engine.dispose)
+            return store
+
+        yield open_
+
+
+@pytest.fixture
+def store(open_store):
+    return open_store()
+
+
+@dataclass
+class Api:
+    """The app on a real port in this process. It has no worker: `finish` ends a job without loading a model."""
+
+    app: FastAPI
+    store: Store
+    port: int
+    stopping: Event
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def client(self, clinic: str = "clinic", role: str = "admin") -> Client:
+        return Client(self.store, self.url, clinic, role)
+
+    def finish(self, result: Result = RESULT, voices=()) -> queue.Job:
+        """Answer the next job as a worker would, and return it."""
+        with self.store.write() as tx:
+            claim = queue.claim(tx, 30)
+            job = queue.job_for(tx, claim)
+            queue.finish(tx, claim, Answer(result=result, voices=voices), {"scoring": 2})
+        return job
+
+
+@pytest.fixture
+def start_api(open_store):
+    """Starts an `Api` with the given settings."""
+    with ExitStack() as stack:
+
+        def start(**settings) -> Api:
+            store, stopping = open_store(**settings), Event()
+            app = create_app(store, lambda: None, stopping)
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+            thread = Thread(target=server.run, args=([listener],))
+            api = Api(app, store, listener.getsockname()[1], stopping)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            stack.callback(stopping.set)
+            return api
+
+        yield start
+
+
+@pytest.fixture
+def api(start_api):
+    return start_api()
+
+
+@pytest.fixture
+def client(api):
+    """An admin of the clinic named `clinic`."""
+    with api.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """A recording that the demo bundle can score."""
+    return demo.SAMPLE.read_bytes()
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """`voxscreen serve` with the demo bundle loaded, shared by all tests: use a clinic of your own, and break nothing."""
+    with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
+        deployment.start_api()
+        deployment.wait_ready()
+        yield deployment
