@@ -59,6 +59,7 @@ class Contents(BaseModel, frozen=True):
     weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
     thresholds: Thresholds
     evaluation: Evaluation
+    seen: list[str] = Field(description="Short digests of the speakers' data, by which `evaluate` notices an overlap.")
     training: dict[str, Any] = Field(description="For the reader only: the recipe, the corpus and its terms of use.")
 
 
@@ -86,7 +87,7 @@ class Bundle:
 
     @property
     def description(self) -> dict[str, Any]:
-        return self.contents.model_dump(mode="json", exclude={"widths", "weights"})
+        return self.contents.model_dump(mode="json", exclude={"widths", "weights", "seen"})
 
     def decide(self, mean_logit: float) -> Outcome:
         return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit)

@@ -55,10 +55,10 @@ class Ensemble:
 
     def __init__(self, bundle: Bundle, settings: ScoringSettings) -> None:
         contents, device = bundle.contents, choose_device(settings)
-        self._models = [
+        self.models = [
             load_fold(bundle.folder / name, contents.architecture, contents.widths, device) for name in contents.weights
         ]
 
     def logits(self, features: Sequence[SegmentFeatures]) -> list[float]:
         """Calibrated segment logits, whose plain mean is the patient's (Eq. 13)."""
-        return segment_logits(self._models, features)
+        return segment_logits(self.models, features)

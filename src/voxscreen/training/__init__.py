@@ -1,1 +1,1 @@
-"""From a corpus to a bundle and its report. Never touches `store`."""
+"""From a labelled corpus to a bundle, and to an honest account of what it is worth."""

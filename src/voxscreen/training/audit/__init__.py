@@ -1,0 +1,1 @@
+"""Checks on whether a model has learnt what its figures suggest."""

@@ -1,0 +1,69 @@
+"""Decides which segments make up each step, and brings them from the cache."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from voxscreen.models.network import Sequences, sequences
+from voxscreen.spec import Architecture
+from voxscreen.training.cache import Extracted
+
+Pick = tuple[int, int]
+"""A speaker's position in a list, and the number of one of the speaker's segments."""
+
+_MEMORY_BYTES = 2**30
+_LEAST_STEPS = 8  # in an epoch of mixed batches, so that patience means the same on a tiny corpus
+_SHORTEST_CROP = 0.6
+_DROPPED_CHANNELS = 0.15
+
+
+class Loader:
+    """Keeps the network's input on the device while it fits in a budget, and reads the rest from disk each time."""
+
+    def __init__(self, architecture: Architecture, device: torch.device, budget: int = _MEMORY_BYTES) -> None:
+        self.architecture = architecture
+        self.device = device
+        self._room = budget
+        self._kept: dict[tuple[Extracted, int], Sequences] = {}
+
+    def load(self, speaker: Extracted, number: int) -> Sequences:
+        if kept := self._kept.get((speaker, number)):
+            return kept
+        found = sequences(speaker.segment(number), self.architecture)
+        found = {modality: values.to(self.device, copy=True) for modality, values in found.items()}
+        size = sum(values.nbytes for values in found.values())
+        if size <= self._room:
+            self._room -= size
+            self._kept[speaker, number] = found
+        return found
+
+    def load_all(self, speaker: Extracted) -> list[Sequences]:
+        return [self.load(speaker, number) for number in range(len(speaker))]
+
+
+def speaker_steps(speakers: Sequence[Extracted], rng: np.random.Generator) -> Iterator[list[Pick]]:
+    """An epoch of Algorithm 1: each step is all the segments of one speaker."""
+    for index in rng.permutation(len(speakers)).tolist():
+        yield [(index, number) for number in range(len(speakers[index]))]
+
+
+def mixed_steps(speakers: Sequence[Extracted], size: int, rng: np.random.Generator) -> Iterator[list[Pick]]:
+    """An epoch in which the two classes alternate, and a talkative speaker comes up no more often than a quiet one."""
+    classes = [[index for index, each in enumerate(speakers) if each.label == label] for label in rng.permutation(2)]
+    steps = max(_LEAST_STEPS, math.ceil(sum(map(len, speakers)) / size))
+    for step in range(steps):
+        drawn = [int(rng.choice(classes[slot % 2])) for slot in range(step * size, (step + 1) * size)]
+        yield [(index, int(rng.integers(len(speakers[index])))) for index in drawn]
+
+
+def augment(segment: Sequences, means: Sequences, rng: np.random.Generator) -> Sequences:
+    """Crop each sequence at random, and set some of its channels to their mean."""
+    changed = {}
+    for modality, values in segment.items():
+        length = math.ceil(len(values) * rng.uniform(_SHORTEST_CROP, 1))
+        start = rng.integers(len(values) - length + 1)
+        dropped = torch.rand(values.shape[1], device=values.device) < _DROPPED_CHANNELS
+        changed[modality] = torch.where(dropped, means[modality], values[start : start + length])
+    return changed

@@ -1,0 +1,164 @@
+"""Everything that `--preset` and `--set` decide about a run."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from voxscreen.errors import BadInput
+from voxscreen.models.pretrained import pin
+from voxscreen.spec import Architecture, Frozen, Pretrained, Spec
+from voxscreen.training.corpus.speakers import Corpus
+
+_SHORT_NAMES = {
+    "wav2vec2": "facebook/wav2vec2-base-960h",
+    "hubert": "facebook/hubert-large-ls960-ft",
+    "bert": "google-bert/bert-base-multilingual-cased",
+    "italian-bert": "dbmdz/bert-base-italian-xxl-cased",
+    "xlm-roberta": "FacebookAI/xlm-roberta-large",
+}
+_PRESETS = {
+    "paper": {"whisper_model": "openai/whisper-large-v3", "text_model": "italian-bert"},
+    "fast": {"whisper_model": "openai/whisper-large-v3-turbo", "text_model": "bert"},
+    "tiny": {"whisper_model": "openai/whisper-tiny", "text_model": "bert"},
+}
+
+
+class Recipe(Frozen):
+    """How a fold is fitted. The defaults are Algorithm 1's."""
+
+    adversary: bool = True
+    reversal: float = Field(default=0.5, ge=0)
+    reversal_warmup: int = Field(default=0, ge=0, description="Epochs over which the reversal grows from 0.")
+    within_class: bool = Field(default=False, description="The adversary tells apart only speakers of one label.")
+    learning_rate: float = Field(default=1e-5, gt=0, le=1)
+    weight_decay: float = Field(default=1e-5, ge=0)
+    plateau_factor: float = Field(default=0.5, gt=0, lt=1)
+    plateau_patience: int = Field(default=1, ge=0)
+    max_epochs: int = Field(default=100, ge=1)
+    stopping: Literal["paper", "best_epoch"] = "paper"
+    stop_epsilon: float = Field(default=0.1, ge=0)
+    stop_patience: int = Field(default=3, ge=1)
+    batch_segments: int = Field(default=0, ge=0, description="Of mixed speakers. At 0, a step is one speaker.")
+    standardise: bool = False
+    augment: bool = False
+    precision: Literal["auto", "float32"] = "auto"
+    heads: bool = Field(default=False, description="Whether to blend in linear heads, and to calibrate.")
+    target_sensitivity: float | None = Field(default=None, gt=0.5, lt=1, description="None: the one-half rule.")
+    target_specificity: float = Field(default=0.8, gt=0, lt=1)
+    max_indeterminate: float = Field(default=0.2, ge=0, le=0.5)
+
+
+class Reporting(Frozen):
+    """Options that change no weight."""
+
+    demo: bool = False
+    terms: str | None = Field(default=None, description="The corpus's terms of use.")
+    robustness_speakers: int = Field(default=24, ge=0)
+    probe: bool = True
+
+
+class Config(Frozen):
+    recipe_name: str
+    spec: Spec
+    architecture: Architecture
+    recipe: Recipe
+    reporting: Reporting
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, under its `--set` key."""
+        parts = (getattr(self, part) for part in _PARTS)
+        return {"recipe": self.recipe_name} | {key: _unparse(value) for part in parts for key, value in part}
+
+
+_PARTS: dict[str, type[Frozen]] = {"spec": Spec, "architecture": Architecture, "recipe": Recipe, "reporting": Reporting}
+_RECIPES: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "default": {
+        "frame_pool": 4,
+        "skip_padding": True,
+        "reversal": 0.3,
+        "reversal_warmup": 10,
+        "within_class": True,
+        "learning_rate": 3e-4,
+        "weight_decay": 0.01,
+        "plateau_patience": 2,
+        "max_epochs": 25,
+        "stopping": "best_epoch",
+        "stop_patience": 5,
+        "batch_segments": 8,
+        "standardise": True,
+        "augment": True,
+        "heads": True,
+        "target_sensitivity": 0.9,
+    },
+}
+KEYS = ["recipe", *(key for part in _PARTS.values() for key in part.model_fields)]
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Read `KEY=VALUE` pairs, and refuse a key that does not exist."""
+    values = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise BadInput(f"--set takes KEY=VALUE, not {assignment!r}.")
+        if key not in KEYS:
+            close = difflib.get_close_matches(key, KEYS)
+            hint = f"Did you mean {' or '.join(close)}?" if close else f"The settings are: {', '.join(KEYS)}."
+            raise BadInput(f"There is no setting {key!r}. {hint}")
+        values[key] = value
+    return values
+
+
+def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Config:
+    """Lay `overrides` over the recipe, the preset and what the corpus implies. Touches no model."""
+    name = overrides.get("recipe", "default")
+    values = {"language": corpus.language or "it", **_choose("preset", _PRESETS, preset)}
+    values |= _choose("recipe", _RECIPES, name)
+    if overrides.get("language", values["language"]) != "it" and values["text_model"] == "italian-bert":
+        values["text_model"] = "bert"
+    if corpus.text_only and overrides.get("modality", "text") != "text":
+        raise BadInput(f"This corpus has no audio, so it cannot be used with modality={overrides['modality']}.")
+    if corpus.text_only:
+        values["modality"] = "text"
+    parsed = {key: _parse(key, value) for key, value in (values | dict(overrides)).items()}
+    parts = {part: {key: parsed[key] for key in kind.model_fields if key in parsed} for part, kind in _PARTS.items()}
+    try:
+        return Config.model_validate({"recipe_name": name, **parts})
+    except ValidationError as error:
+        raise BadInput(" ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())) from error
+
+
+def pin_models(config: Config, corpus: Corpus) -> Config:
+    """Fetch the models that the run needs, and no others, and record their commits."""
+    spec = config.spec
+    needed = {
+        "whisper_model": not corpus.text_only,
+        "text_model": spec.modality != "audio",
+        "audio_model": spec.modality != "text" and spec.audio_model is not None,
+    }
+    pinned = {name: pin(getattr(spec, name)) for name in needed if needed[name]}
+    return config.model_copy(update={"spec": spec.model_copy(update=pinned)})
+
+
+def _choose(kind: str, choices: Mapping[str, dict[str, Any]], name: str) -> dict[str, Any]:
+    if name not in choices:
+        raise BadInput(f"There is no {kind} {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]
+
+
+def _parse(key: str, value: Any) -> Any:
+    if (key, value) in (("audio_model", "mel"), ("target_sensitivity", "none")):
+        return None
+    if key.endswith("_model"):
+        name, _, revision = value.partition("@")
+        if not name:
+            raise BadInput(f"{key} needs a model's name or folder.")
+        return Pretrained(name=_SHORT_NAMES.get(name, name), revision=revision or None)
+    return value
+
+
+def _unparse(value: Any) -> Any:
+    return "@".join(filter(None, (value.name, value.revision))) if isinstance(value, Pretrained) else value

@@ -1,0 +1,1 @@
+"""Reads corpora as they were downloaded, and finds what is wrong with them. Loads no model."""

@@ -1,0 +1,80 @@
+"""A manifest: a table with a row for each recording, or for each segment of a text-only corpus."""
+
+from typing import Any
+
+from voxscreen.errors import BadInput
+from voxscreen.tables import Row, parse_number, read_table
+from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, read_file
+from voxscreen.turns import read_turns
+
+_TERMS = "None were given. Its owners and its speakers' consent decide what this model may be used for."
+_MOST_CHARACTERS = 20_000  # of one text: about twenty minutes of speech
+_ALIASES = {"speaker_id": "speaker", "gender": "sex", "transcript": "text", "split": "fold"}
+_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_SEXES = {"f": "female", "m": "male"}
+
+
+def read_manifest(file: File) -> Corpus:
+    corpus = Corpus("manifest", _TERMS)
+    rows = read_table(read_file(file), name=file.name, required=("speaker", "label"), aliases=_ALIASES)
+    column = "audio" if any(row.get("audio") for row in rows) else "text"
+    if not any(row.get(column) for row in rows):
+        raise BadInput(f"{file.name} needs an `audio` column with paths, or a `text` column with transcripts.")
+    speakers: dict[str, Speaker] = {}
+    for row in rows:
+        with corpus.collecting():
+            speaker = _speaker(row, speakers, corpus)
+            if column == "audio":
+                speaker.recordings.append(_recording(row, file.parent, corpus))
+            elif len(row.get("text")) > _MOST_CHARACTERS:
+                raise row.error(f"the text is over {_MOST_CHARACTERS:,} characters. Split it into rows.")
+            else:
+                speaker.texts += filter(None, [row.get("text")])
+    corpus.speakers = list(speakers.values())
+    if column == "text":
+        corpus.problems += [f"Speaker {each.id} has no text." for each in corpus.speakers if not each.texts]
+        if empty := sum(not row.get("text") for row in rows):
+            corpus.notes.append(f"Rows without text were skipped: {empty}.")
+    return corpus
+
+
+def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
+    """Find or add the row's speaker. A detail may be given on any of a speaker's rows, but never in two ways."""
+    if not row.get("speaker"):
+        raise row.error("the speaker is empty.")
+    label = _LABELS.get(_plain(row.get("label")))
+    if label is None:
+        raise row.error(f"the label must be 1 (depressed) or 0, not {row.get('label')[:40]!r}.")
+    speaker = speakers.setdefault(row.get("speaker").casefold(), Speaker(row.get("speaker"), label))
+    details: dict[str, Any] = {"id": row.get("speaker"), "label": label}
+    given = {column for column in ("fold", "sex", "age", "site") if row.get(column).lower() not in _UNKNOWN}
+    details |= {column: _plain(row.get(column)) for column in given - {"age"}}
+    if "sex" in given:
+        details["sex"] = _SEXES.get(details["sex"], details["sex"])
+    if "age" in given:
+        with corpus.collecting():
+            details["age"] = row.number("age")
+    for name, value in sorted(details.items()):
+        if getattr(speaker, name) is None:
+            setattr(speaker, name, value)
+        elif getattr(speaker, name) != value:
+            conflict = f"speaker {speaker.id} has two {name}s: {getattr(speaker, name)} and {value}."
+            corpus.problems.append(str(row.error(conflict)))
+    return speaker
+
+
+def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
+    if not row.get("audio"):
+        raise row.error("the audio is empty.")
+    recording = Recording(folder / row.get("audio").replace("\\", "/"))
+    if name := row.get("turns"):
+        with corpus.collecting():
+            recording.turns = read_turns(read_file(folder / name.replace("\\", "/")), name=name)
+    return recording
+
+
+def _plain(cell: str) -> str:
+    """Undo what a spreadsheet does to a category: `1.0` is `1`, and `TRUE` is `true`."""
+    number = parse_number(cell)
+    return cell.lower() if number is None else f"{number:.15g}"

@@ -1,0 +1,101 @@
+"""Recognises a corpus's layout, and checks all of it before any model loads."""
+
+import hashlib
+import os
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from voxscreen.errors import BadInput
+from voxscreen.models.decode import decode
+from voxscreen.settings import ScoringSettings
+from voxscreen.training.corpus.androids import is_androids, read_androids
+from voxscreen.training.corpus.daic import is_daic, read_daic
+from voxscreen.training.corpus.manifest import read_manifest
+from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, natural_order, open_file
+
+_MANIFEST = "manifest.csv"
+_DAIC_SESSION = re.compile(r"\d{3}_P\.zip")
+_TURN_SLACK_S = 1
+_WORDS_BEYOND_COINCIDENCE = 50
+
+
+def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence[Speaker]], list[str]]) -> Corpus:
+    """Read a manifest, or a folder or zip in a layout that we know.
+
+    What is wrong with it is in `problems`, along with what `check` finds in its speakers.
+    """
+    try:
+        corpus = _read_layout(path)
+    except BadInput as error:
+        return Corpus("unknown", terms="", problems=[str(error)])
+    corpus.speakers.sort(key=lambda speaker: natural_order(speaker.id))  # the order of rows must not move the folds
+    owners = defaultdict(list)
+    for speaker in corpus.speakers:
+        parts = _fingerprints(speaker, corpus, settings)
+        turns = [recording.turns for recording in speaker.recordings]
+        speaker.digest = _digest(repr((parts, turns, speaker.texts)).encode())
+        for part in set(parts):
+            owners[part].append(speaker.id)
+    for ids in dict.fromkeys(tuple(ids) for ids in owners.values() if len(ids) > 1):
+        corpus.problems.append(
+            f"Speakers {', '.join(ids)} have the same {'text' if corpus.text_only else 'audio'}, "
+            "so the model could be tested on what it has learnt. Keep one of them."
+        )
+    corpus.problems += check(corpus.speakers)
+    return corpus
+
+
+def _read_layout(path: Path) -> Corpus:
+    if not path.is_dir() and path.suffix.lower() != ".zip":
+        return read_manifest(path)
+    files = {file.name: file for file in (_walk(path) if path.is_dir() else _members(path))}
+    if path.is_dir() and (path / _MANIFEST).is_file():
+        return read_manifest(path / _MANIFEST)
+    if is_androids(files):
+        return read_androids(files)
+    if is_daic(files):
+        return read_daic(files)
+    if not path.is_dir() and _MANIFEST in files:
+        return read_manifest(files[_MANIFEST])
+    raise BadInput(f"{path} holds no {_MANIFEST}, and is neither Androids nor DAIC-WOZ. Point at your manifest.")
+
+
+def _walk(folder: Path) -> Iterator[File]:
+    for parent, _, names in sorted(os.walk(folder, followlinks=True)):
+        for path in (Path(parent, name) for name in names):
+            yield from _members(path) if _DAIC_SESSION.fullmatch(path.name) else [path]
+
+
+def _members(path: Path) -> list[File]:
+    try:
+        archive = zipfile.ZipFile(path)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} cannot be opened as a zip ({error}). Download it again.") from error
+    root = zipfile.Path(archive)
+    return [root / member.filename for member in archive.infolist() if not member.is_dir()]
+
+
+def _fingerprints(speaker: Speaker, corpus: Corpus, settings: ScoringSettings) -> list[str]:
+    """Digests of what no other speaker should have."""
+    words = " ".join(speaker.texts).casefold().split()
+    parts = [_digest(" ".join(words).encode())] if len(words) >= _WORDS_BEYOND_COINCIDENCE else []
+    for recording in speaker.recordings:
+        with corpus.collecting(f"Speaker {speaker.id}, {recording.file.name}: "):
+            parts.append(_decoded_digest(recording, settings))
+    return parts
+
+
+def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
+    """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
+    with open_file(recording.file) as file:
+        audio = decode([file], max_s=settings.max_audio_s)
+    if recording.turns and (last_s := recording.turns[-1][0]) > audio.seconds + _TURN_SLACK_S:
+        raise BadInput(f"It lasts {audio.seconds:.0f} s, but one of its turns starts at {last_s:.0f} s.")
+    return _digest(audio.samples.tobytes())
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

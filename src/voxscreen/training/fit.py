@@ -1,0 +1,153 @@
+"""Fits the adversarial network: Algorithm 1, and the options that steady it."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from voxscreen.errors import BadInput
+from voxscreen.models.network import Network, Sequences, collate
+from voxscreen.training.adversary import Adversary
+from voxscreen.training.batches import Loader, augment, mixed_steps, speaker_steps
+from voxscreen.training.cache import Extracted
+from voxscreen.training.config import Recipe
+
+_SCORING_BATCH = 32
+
+
+class Epoch(NamedTuple):
+    """Mean losses. The first two are from the training steps."""
+
+    depression: float
+    speaker: float
+    validation: float
+
+
+class Trainer:
+    """A network, its adversary and their optimiser."""
+
+    def __init__(self, network: Network, labels: Sequence[int], recipe: Recipe, device: torch.device) -> None:
+        self._network = network
+        self._device = device
+        self._labels = torch.tensor(labels, dtype=torch.float32, device=device)
+        parameters = list(network.parameters())
+        self._adversary = None
+        if recipe.adversary:
+            sizes = (network.featurizer.width, network.architecture.head_hidden)
+            self._adversary = Adversary(*sizes, labels, within_class=recipe.within_class).to(device)
+            parameters += self._adversary.parameters()
+        self.optimiser = torch.optim.AdamW(
+            parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        self._half = _half_precision(device) if recipe.precision == "auto" else None
+        self._scaler = torch.GradScaler(device.type, init_scale=1024, enabled=self._half == torch.float16)
+
+    def step(self, segments: Sequence[Sequences], speakers: Sequence[int], reversal: float) -> Tensor:
+        """Lines 8 to 15 of Algorithm 1. Returns the depression and speaker losses, without waiting for the device."""
+        indices = torch.tensor(speakers).to(self._device, non_blocking=True)
+        with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
+            logits, latent = self._network(collate(segments, self._device))
+            depression = nn.functional.binary_cross_entropy_with_logits(logits, self._labels[indices])
+            speaker = self._adversary(latent, indices, reversal) if self._adversary else torch.zeros_like(depression)
+        self.optimiser.zero_grad()
+        self._scaler.scale(depression + speaker).backward()
+        self._scaler.step(self.optimiser)
+        self._scaler.update()
+        return torch.stack([depression, speaker]).detach()
+
+
+def fit_network(
+    network: Network,
+    fit: Sequence[Extracted],
+    validation: Sequence[Extracted],
+    *,
+    recipe: Recipe,
+    loader: Loader,
+    rng: np.random.Generator,
+    on_epoch: Callable[[], None],
+) -> list[Epoch]:
+    """Train `network` in place, and return its learning curve."""
+    if recipe.standardise:
+        _standardise(network, fit, loader)
+    trainer = Trainer(network, [speaker.label for speaker in fit], recipe, loader.device)
+    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
+        trainer.optimiser, factor=recipe.plateau_factor, patience=recipe.plateau_patience
+    )
+    means = {name: encoder.get_buffer("mean") for name, encoder in network.featurizer.encoders.items()}
+    history: list[Epoch] = []
+    while len(history) < recipe.max_epochs and not should_stop(history, recipe, speakers=len(fit)):
+        reversal = recipe.reversal * min(1, (len(history) + 1) / (recipe.reversal_warmup + 1))
+        network.train()
+        losses = []
+        for picks in mixed_steps(fit, recipe.batch_segments, rng) if recipe.batch_segments else speaker_steps(fit, rng):
+            segments = [loader.load(fit[index], number) for index, number in picks]
+            if recipe.augment:
+                segments = [augment(segment, means, rng) for segment in segments]
+            losses.append(trainer.step(segments, [index for index, _ in picks], reversal))
+        depression, speaker = torch.stack(losses).mean(dim=0).tolist()
+        history.append(Epoch(depression, speaker, _validation_loss(network, validation, recipe, loader)))
+        if not math.isfinite(sum(history[-1])):
+            raise BadInput("Training diverged. Try a lower learning_rate, or --set precision=float32.")
+        if recipe.stopping == "paper" or best_epoch(history) == len(history):
+            kept = copy.deepcopy(network.state_dict())
+        plateau.step(history[-1].validation)
+        on_epoch()
+    network.load_state_dict(kept)
+    return history
+
+
+def best_epoch(history: Sequence[Epoch]) -> int:
+    return 1 + int(np.argmin([epoch.validation for epoch in history]))
+
+
+def should_stop(history: Sequence[Epoch], recipe: Recipe, *, speakers: int) -> bool:
+    """The paper's rule (section V-C) watches the sum of both losses over all speakers; ours only validation."""
+    if len(history) <= recipe.stop_patience:
+        return False
+    if recipe.stopping == "best_epoch":
+        return len(history) - best_epoch(history) >= recipe.stop_patience
+    recent = history[-recipe.stop_patience - 1 :]
+    training = np.diff([speakers * (epoch.depression + epoch.speaker) for epoch in recent])
+    validation = np.diff([epoch.validation for epoch in recent])
+    return bool(all(abs(training) < recipe.stop_epsilon) or all(training > 0) or all(validation > 0))
+
+
+@torch.no_grad()
+def network_logits(network: Network, speakers: Sequence[Extracted], loader: Loader) -> list[Tensor]:
+    """Each speaker's segment logits."""
+    network.eval()
+    segments = (loader.load(speaker, number) for speaker in speakers for number in range(len(speaker)))
+    logits = []
+    while batch := list(itertools.islice(segments, _SCORING_BATCH)):
+        logits.append(network(collate(batch, loader.device))[0])
+    return list(torch.cat(logits).cpu().split([len(speaker) for speaker in speakers]))
+
+
+def _validation_loss(network: Network, speakers: Sequence[Extracted], recipe: Recipe, loader: Loader) -> float:
+    """Lines 20 to 27 of Algorithm 1. Mixed batches weigh the classes alike, and so must their validation."""
+    labels = np.array([speaker.label for speaker in speakers])
+    losses = [
+        nn.functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label)).item()
+        for logits, label in zip(network_logits(network, speakers, loader), labels, strict=True)
+    ]
+    return float(np.average(losses, weights=1 / np.bincount(labels)[labels] if recipe.batch_segments else None))
+
+
+def _standardise(network: Network, speakers: Sequence[Extracted], loader: Loader) -> None:
+    for modality, encoder in network.featurizer.encoders.items():
+        frames = (torch.cat([each[modality] for each in loader.load_all(speaker)]).double() for speaker in speakers)
+        mean, square = torch.stack([torch.stack([each.mean(0), each.square().mean(0)]) for each in frames]).mean(0)
+        encoder.get_buffer("mean").copy_(mean)
+        encoder.get_buffer("deviation").copy_((square - mean**2).clamp(min=1e-6).sqrt())
+
+
+def _half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type whose arithmetic this device has in hardware."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None

@@ -1,0 +1,166 @@
+"""Gathers what a run has found, and the plain statements that its reader must not miss."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from voxscreen.models.bundle import Thresholds
+from voxscreen.spec import Spec
+from voxscreen.training import metrics
+from voxscreen.training.audit.probe import Probe
+from voxscreen.training.audit.robustness import Robustness
+from voxscreen.training.audit.shortcuts import Shortcut
+from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.crossval import Fold
+from voxscreen.training.metrics import Figures, Prediction
+
+SHORTCUTS = {
+    "duration": "Duration alone",
+    "quality": "Recording quality alone",
+    "demographics": "Sex, age and site alone",
+    "words": "Word counts alone (TF-IDF)",
+}
+DEGRADATIONS = {
+    "lossy_coding": "Opus at 16 kbit/s",
+    "telephone": "Telephone bandwidth",
+    "noise": "White noise 15 dB below the speech",
+}
+_SMALL_CLASS = 30
+_FRAGILE = 0.2
+
+
+@dataclass(frozen=True)
+class Findings:
+    corpus: Corpus
+    spec: Spec
+    demo: bool
+    thresholds: Thresholds
+    predictions: list[Prediction]
+    left_out: dict[str, str]
+    shortcuts: dict[str, Shortcut]
+    robustness: dict[str, Robustness]
+    settings: dict[str, Any]
+    folds: list[Fold] = field(default_factory=list)
+    """Empty when a finished bundle was evaluated."""
+    probe: Probe | None = None
+    seen_in_training: int = 0
+
+    @property
+    def pooled(self) -> Figures:
+        outcomes = metrics.outcome_figures(self.predictions)
+        return metrics.figures(self.predictions) | {"brier": metrics.brier(self.predictions)} | outcomes
+
+    @property
+    def positives(self) -> int:
+        return sum(each.label for each in self.predictions)
+
+    @property
+    def network_auc(self) -> metrics.Estimate | None:
+        """Of the network without the heads."""
+        logits = [logit for fold in self.folds for logit in fold.record.network_logits]
+        return metrics.auc([each.label for each in self.predictions], logits) if logits else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """The gravest first. They name no speaker, because they also go into the bundle."""
+        auc = self.pooled["auc"]
+        smaller_class = min(self.positives, len(self.predictions) - self.positives)
+        statements = {
+            "This is a demo model. Its figures say nothing about depression.": self.demo,
+            f"{self.seen_in_training} of these speakers were in the bundle's training corpus, "
+            "so these figures flatter it. Evaluate it on other people.": self.seen_in_training,
+            "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
+            "Do not screen with it.": auc is None or auc.low <= 0.5,
+            **{
+                f"{SHORTCUTS[name]} does as well as the model, as far as this corpus can tell "
+                f"(AUC {shortcut.auc.value:.2f}). The model may have learnt no more than that.": True
+                for name, shortcut in self.shortcuts.items()
+                if shortcut.verdict == "as_good"
+            },
+            **{
+                f"{DEGRADATIONS[name]} changes {each.flipped.value:.0%} of the decisions. "
+                "Record patients as the corpus was recorded.": True
+                for name, each in self.robustness.items()
+                if each.flipped and each.flipped.value >= _FRAGILE
+            },
+            f"Speakers who could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
+            f"The smaller class has only {smaller_class} test speakers. "
+            "Read the intervals, not the single figures.": smaller_class < _SMALL_CLASS,
+        }
+        return [statement for statement, applies in statements.items() if applies]
+
+    def summary(self) -> dict[str, Any]:
+        """The content of metrics.json."""
+        by_fold = by_folds(self.predictions)
+        folds = [{"fold": name, **describe(members)} for name, members in by_fold.items()]
+        for entry, fold in zip(folds, self.folds, strict=False):
+            entry |= fold.record.model_dump(include={"shares", "thresholds"}) | {"epochs": len(fold.record.history)}
+        return {
+            "speakers": len(self.predictions),
+            "positives": self.positives,
+            "pooled": values(self.pooled),
+            "intervals": intervals(self.pooled),
+            "confusion": metrics.confusion(self.predictions),
+            "folds": folds,
+            "network_auc": self.network_auc,
+            "thresholds": self.thresholds.model_dump(),
+            "predictive_values": {
+                str(share): metrics.predictive_values(self.predictions, share) for share in metrics.PREVALENCES
+            },
+            "subgroups": {
+                trait: {name: describe(members) for name, members in groups.items()}
+                for trait, groups in metrics.subgroups(self.predictions).items()
+            },
+            "shortcuts": {name: asdict(each) for name, each in self.shortcuts.items()},
+            "robustness": {name: asdict(each) for name, each in self.robustness.items()},
+            "probe": self.probe and asdict(self.probe),
+            "left_out": self.left_out,
+            "seen_in_training": self.seen_in_training,
+            "notes": self.corpus.notes,
+            "warnings": self.warnings,
+            "settings": self.settings,
+        }
+
+
+def by_folds(predictions: Iterable[Prediction]) -> dict[str, list[Prediction]]:
+    folds = defaultdict(list)
+    for each in predictions:
+        folds[each.fold].append(each)
+    return folds
+
+
+def describe(predictions: Sequence[Prediction]) -> dict[str, Any]:
+    found = metrics.figures(predictions)
+    return {"speakers": len(predictions), **values(found), "intervals": intervals(found)}
+
+
+def values(figures: Figures) -> dict[str, float | None]:
+    return {name: None if each is None else each.value for name, each in figures.items()}
+
+
+def intervals(figures: Figures) -> dict[str, tuple[float, float]]:
+    return {name: (each.low, each.high) for name, each in figures.items() if each}
+
+
+def write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_predictions(path: Path, runs: Sequence[tuple[Mapping[str, object], Sequence[Prediction]]]) -> None:
+    """Each run's predictions, followed by the columns that name the run."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["speaker", "fold", "label", "mean_logit", "probability", "outcome", *runs[0][0]])
+        for run, predictions in runs:
+            for each in predictions:
+                row = (each.speaker.id, each.fold, each.label, each.mean_logit, each.probability, each.outcome)
+                writer.writerow(map(_inert, (*row, *run.values())))
+
+
+def _inert(cell: object) -> object:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell

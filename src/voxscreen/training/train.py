@@ -1,0 +1,86 @@
+"""`voxscreen train`: cross-validate, audit, and write the bundle and the report."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from voxscreen.models.bundle import MODEL_CARD, Bundle, Contents, Evaluation, Thresholds, read_bundle, seal_bundle
+from voxscreen.training.audit.probe import probe_speakers
+from voxscreen.training.audit.robustness import audit_robustness
+from voxscreen.training.audit.shortcuts import audit_shortcuts
+from voxscreen.training.config import configure, pin_models
+from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.crossval import CrossValidation
+from voxscreen.training.folds import split_problems
+from voxscreen.training.report.findings import Findings, intervals
+from voxscreen.training.report.render import render, write_results
+from voxscreen.training.workspace import Workspace
+
+
+def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mapping[str, str], seed: int) -> Findings:
+    config = pin_models(configure(corpus, preset, overrides), corpus)
+    reporting, progress = config.reporting, workspace.progress
+    features = workspace.extract(corpus, config.spec, split_problems)
+    run = workspace.cross_validation(features, config, seed)
+    folds = [run.fold(split, progress) for split in progress.track(run.splits, description="Folds")]
+    predictions = run.predictions(folds)
+    models = {fold.split.fold: [run.load(fold)] for fold in folds}
+    findings = Findings(
+        corpus=replace(corpus, terms=reporting.terms or corpus.terms),
+        spec=config.spec,
+        demo=reporting.demo,
+        thresholds=Thresholds(
+            negative=fmean(fold.record.thresholds.negative for fold in folds),
+            positive=fmean(fold.record.thresholds.positive for fold in folds),
+        ),
+        predictions=predictions,
+        left_out=features.left_out,
+        shortcuts=audit_shortcuts(run.speakers, run.splits, [each.mean_logit for each in predictions]),
+        robustness=audit_robustness(
+            predictions, models, count=reporting.robustness_speakers, cache=features.cache, progress=progress
+        ),
+        settings={"seed": seed, **config.flat()},
+        folds=folds,
+        probe=probe_speakers(run, folds[0], progress) if reporting.probe else None,
+    )
+    bundle = _write_bundle(workspace.out / "bundle", run, findings)
+    write_results(workspace.out, findings, bundle.id, run=seed)
+    return findings
+
+
+def _write_bundle(folder: Path, run: CrossValidation, findings: Findings) -> Bundle:
+    """Build it beside `folder`, so that an interruption never leaves half of one run and half of another."""
+    part = folder.with_suffix(".part")
+    shutil.rmtree(part, ignore_errors=True)
+    part.mkdir()
+    names = [f"fold-{number + 1}.safetensors" for number in range(len(findings.folds))]
+    for name, fold in zip(names, findings.folds, strict=True):
+        shutil.copyfile(fold.weights, part / name)
+    render(MODEL_CARD, part / MODEL_CARD, found=findings)
+    pooled = findings.pooled
+    contents = Contents(
+        demo=findings.demo,
+        spec=findings.spec,
+        architecture=run.config.architecture,
+        widths=run.widths,
+        weights=names,
+        thresholds=findings.thresholds,
+        evaluation=Evaluation(
+            speakers=len(findings.predictions),
+            positives=findings.positives,
+            pooled={name: each.value for name, each in pooled.items() if each},
+            intervals=intervals(pooled),
+        ),
+        seen=sorted(each.speaker.mark for each in run.speakers),
+        training={
+            "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},
+            "corpus": findings.corpus.layout,
+            "terms": findings.corpus.terms,
+            "warnings": findings.warnings,
+        },
+    )
+    seal_bundle(part, contents)
+    shutil.rmtree(folder, ignore_errors=True)
+    return read_bundle(part.rename(folder))

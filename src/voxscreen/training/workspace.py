@@ -1,0 +1,74 @@
+"""What `train`, `study` and `evaluate` share: an output folder, and the way from a corpus to its features."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from rich.progress import Progress
+
+from voxscreen.errors import BadInput
+from voxscreen.models.device import choose_device
+from voxscreen.result import Unscorable
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import Spec
+from voxscreen.training.cache import Extracted, FeatureCache
+from voxscreen.training.config import Config
+from voxscreen.training.corpus.speakers import Corpus, Speaker, raise_problems
+from voxscreen.training.crossval import CrossValidation
+
+_MOST_LEFT_OUT = 1 / 3
+
+
+@dataclass(frozen=True)
+class Features:
+    """A corpus's speakers that can be scored, and why each of the others cannot."""
+
+    speakers: list[Extracted]
+    left_out: dict[str, str]
+    cache: FeatureCache
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+    features: Path | None
+    """A feature cache to share between runs. None puts it in `out`."""
+    settings: ScoringSettings
+    progress: Progress
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Make the folder, and keep a second run out of it."""
+        try:
+            self.out.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self.out / ".lock", timeout=0):
+                yield
+        except Timeout as error:
+            raise BadInput(f"Another run is writing to {self.out}. Wait for it, or choose another --out.") from error
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write the results: {error}. Mend that and run again; finished work is kept."
+            ) from error
+
+    def extract(self, corpus: Corpus, spec: Spec, check: Callable[[Sequence[Speaker]], list[str]]) -> Features:
+        """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
+        cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
+        speakers, left_out = [], {}
+        for speaker in self.progress.track(corpus.speakers, description="Features"):
+            try:
+                speakers.append(cache.extract(speaker))
+            except Unscorable as error:
+                left_out[speaker.id] = str(error)
+            if len(left_out) > _MOST_LEFT_OUT * len(corpus.speakers):
+                problems = [f"Over a third of the speakers cannot be scored. Is the language {spec.language!r}?"]
+                break
+        else:
+            problems = check([each.speaker for each in speakers])
+        raise_problems(problems and problems + [f"Speaker {id_}: {why}" for id_, why in left_out.items()])
+        return Features(speakers, left_out, cache)
+
+    def cross_validation(self, features: Features, config: Config, seed: int) -> CrossValidation:
+        device = choose_device(self.settings)
+        return CrossValidation(features.speakers, config, seed=seed, folder=self.out / "folds", device=device)
