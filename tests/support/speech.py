@@ -16,13 +16,13 @@ CACHE = platformdirs.user_cache_path("voxscreen-tests") / synthetic.fingerprint(
 
 
 @functools.cache
-def speak(seconds, voice=0, style="lively", seed=0, language="en"):
+def speak(seconds, voice=0, style="lively", seed=0):
     """Return about `seconds` of whole sentences with pauses, as read-only float32 samples."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    path = CACHE / f"{seconds}-{voice}-{style}-{seed}-{language}.npy"
+    path = CACHE / f"{seconds}-{voice}-{style}-{seed}.npy"
     with FileLock(f"{path}.lock"):
         if not path.exists():
-            np.save(f"{path}.part.npy", synthetic.speak(seconds, voice, style, seed, language))
+            np.save(f"{path}.part.npy", synthetic.speak(seconds, voice, style, seed))
             path.with_name(f"{path.name}.part.npy").rename(path)
     samples = np.load(path)
     samples.flags.writeable = False

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint demo-model pins
+
+demo: .venv/installed
+	$(BIN)/voxscreen demo $(if $(PORT),--port $(PORT))
+
+test: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo-model: .venv/installed-dev
+	$(BIN)/python -m scripts.make_demo
+
+# Moves every pin to the version that is installed now.
+pins: .venv/installed-dev
+	$(BIN)/pip freeze --exclude-editable --exclude setuptools | sed 's/+.*//' > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxscreen needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@ .venv/installed
