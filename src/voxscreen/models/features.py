@@ -11,12 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from voxscreen.errors import BadInput
+from voxscreen.models.descriptors import describe_prosody, describe_wording
 from voxscreen.models.device import choose_device
 from voxscreen.models.mel import LogMel
 from voxscreen.models.pretrained import fetch
-from voxscreen.models.prosody import describe_prosody
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
+
+POOLED = {"audio": ("whisper", "prosody"), "text": ("text", "wording")}
+"""The names of each modality's pooled vectors."""
 
 _MOST_TOKENS = 512
 
@@ -40,6 +43,7 @@ class FeatureExtractor:
 
     def __init__(self, spec: Spec, settings: ScoringSettings) -> None:
         self._spec = spec
+        self._length = round(spec.segment_s * SAMPLE_RATE)
         self._device = choose_device(settings)
 
     @torch.no_grad()
@@ -52,14 +56,15 @@ class FeatureExtractor:
         else:
             segments = [self._hear(piece, states) for piece, states in zip(pieces, whisper_states, strict=True)]
         if self._spec.modality != "audio":
-            for segment, (last, blended) in zip(segments, self._read(texts), strict=True):
+            filled = [1.0] * len(texts) if pieces is None else [len(piece) / self._length for piece in pieces]
+            for segment, text, share, (last, blended) in zip(segments, texts, filled, self._read(texts), strict=True):
                 segment.text = last
                 segment.pooled["text"] = blended.mean(dim=0)
+                segment.pooled["wording"] = torch.from_numpy(describe_wording(text, share))
         return segments
 
     def _hear(self, piece: np.ndarray, whisper_states: Tensor) -> SegmentFeatures:
-        length = round(self._spec.segment_s * SAMPLE_RATE)
-        padded = np.pad(piece, (0, length - len(piece)))
+        padded = np.pad(piece, (0, self._length - len(piece)))
         if self._spec.audio_model is None:
             audio = self._log_mel(torch.from_numpy(padded).to(self._device))
         else:
@@ -68,7 +73,7 @@ class FeatureExtractor:
             audio = model(values.to(self._device)).last_hidden_state[0]
         return SegmentFeatures(
             audio=audio.contiguous().cpu(),
-            audio_frames=math.ceil(len(audio) * len(piece) / length),
+            audio_frames=math.ceil(len(audio) * len(piece) / self._length),
             pooled={"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))},
         )
 

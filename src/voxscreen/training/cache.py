@@ -22,7 +22,7 @@ from torch import Tensor
 
 from voxscreen import spans
 from voxscreen.models.decode import decode
-from voxscreen.models.features import FeatureExtractor, SegmentFeatures
+from voxscreen.models.features import POOLED, FeatureExtractor, SegmentFeatures
 from voxscreen.models.patient import Selection, find_speech
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.speech import Speech, too_little_speech
@@ -69,10 +69,9 @@ class Extracted:
     def pooled(self) -> dict[str, Tensor]:
         """(segments, width) for each linear head."""
         found = {}
-        for path in self.files.values():
+        for modality, path in self.files.items():
             with safe_open(path, "pt") as file:
-                names = file.keys()
-                found |= {name: file.get_tensor(name).clone() for name in names if not name.isdigit()}
+                found |= {name: file.get_tensor(name).clone() for name in POOLED[modality]}
         return found
 
 
@@ -180,9 +179,7 @@ def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
 
 def _write_features(path: Path, modality: str, features: Sequence[SegmentFeatures], notes: dict[str, Any]) -> None:
     tensors = {str(number): getattr(segment, modality) for number, segment in enumerate(features)}
-    for name in features[0].pooled:
-        if name.startswith("text") == (modality == "text"):
-            tensors[name] = torch.stack([segment.pooled[name] for segment in features])
+    tensors |= {name: torch.stack([segment.pooled[name] for segment in features]) for name in POOLED[modality]}
     _write(path, tensors, notes | {"audio_frames": [segment.audio_frames for segment in features]})
 
 

@@ -126,7 +126,7 @@ class CrossValidation:
         watched = slice(len(validation))
         if not recipe.heads:
             return {"network": 1}, choose_thresholds(network, labels[watched], recipe)
-        pooled = {name: np.stack([each.pooled[name].double().mean(0) for each in known]) for name in model.heads}
+        pooled = {name: [each.pooled[name].double().numpy() for each in known] for name in model.heads}
         heads = fit_heads(pooled, labels, self.seed)
         share = network_share(network, heads.held_out[watched], labels[watched])
         model.network_share.fill_(share)

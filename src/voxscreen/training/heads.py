@@ -4,27 +4,29 @@ A head is linear, so its mean logit over a speaker's segments is its logit for t
 means: one row for each speaker, which is also the unit that is judged.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from voxscreen.training.folds import stratified_folds
 
-_PENALTIES = np.logspace(-1.5, 1.5, 7)  # for each feature
+_PENALTIES = np.logspace(-1, 2, 7)  # as multiples of the features' total variance
 _INNER_FOLDS = 10
 _REPEATS = 3
+_WHITENING_FLOOR = 4  # directions that vary less than this many times the average are left almost as they are
 _BLEND_PENALTY = 1.0
+_TINY = 1e-9
 
 
 @dataclass(frozen=True)
 class Heads:
-    """A speaker's logit is the sum of `weights[name] @ pooled[name]`, plus `bias`."""
+    """A segment's logit is the sum of `weights[name] @ pooled[name]`, plus `bias`."""
 
     weights: dict[str, np.ndarray]
     bias: float
@@ -34,61 +36,75 @@ class Heads:
     """The logit of each speaker that was given, from inner folds that left that speaker out."""
 
 
-def fit_heads(pooled: Mapping[str, np.ndarray], labels: np.ndarray, seed: int) -> Heads:
-    """`pooled` holds a (speakers, width) array for each head."""
-    weights, biases, scores = zip(*(_fit_head(rows, labels, seed) for rows in pooled.values()), strict=True)
+def fit_heads(pooled: Mapping[str, Sequence[np.ndarray]], labels: np.ndarray, seed: int) -> Heads:
+    """`pooled` holds, for each head, a (segments, width) array for each speaker."""
+    weights, biases, scores = zip(*(_fit_head(speakers, labels, seed) for speakers in pooled.values()), strict=True)
     held_out = np.column_stack(scores)
-    gains = blend_gains(held_out, labels)
-    sizes = gains * held_out.std(axis=0)
+    gains = _blend_gains(held_out, labels)
     return Heads(
         weights={name: gain * weight for name, gain, weight in zip(pooled, gains, weights, strict=True)},
         bias=float(gains @ biases),
-        shares=dict(zip(pooled, (sizes / (sizes.sum() or 1)).tolist(), strict=True)),
+        shares=dict(zip(pooled, (gains / (gains.sum() or 1)).tolist(), strict=True)),
         held_out=held_out @ gains,
     )
 
 
-def blend_gains(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _blend_gains(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Logistic regression of the labels on (speakers, heads) scores, with classes weighed alike.
 
     No gain may be negative: a head that does worse than chance on a few speakers has found nothing.
     """
-    spread = scores.std(axis=0) + 1e-9
-    scaled = scores / spread
     weights = compute_sample_weight("balanced", labels)
 
     def loss(gains: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = scaled @ gains
+        logits = scores @ gains
         value = weights @ (np.logaddexp(0, logits) - labels * logits) + _BLEND_PENALTY * gains @ gains / 2
-        return value, (weights * (expit(logits) - labels)) @ scaled + _BLEND_PENALTY * gains
+        return value, (weights * (expit(logits) - labels)) @ scores + _BLEND_PENALTY * gains
 
-    return minimize(loss, np.zeros(len(spread)), jac=True, bounds=[(0, None)] * len(spread)).x / spread
+    count = scores.shape[1]
+    return minimize(loss, np.zeros(count), jac=True, bounds=[(0, None)] * count).x
 
 
-def _fit_head(rows: np.ndarray, labels: np.ndarray, seed: int) -> tuple[np.ndarray, float, np.ndarray]:
-    """Return the weights, the bias and the held-out scores at the penalty whose scores follow the labels best.
+def _fit_head(speakers: Sequence[np.ndarray], labels: np.ndarray, seed: int) -> tuple[np.ndarray, float, np.ndarray]:
+    """Return the weights, the bias and the held-out scores, whose deviation is about 1.
 
-    The head is the mean of the inner folds' models, so it has the scale on which it is then calibrated.
+    The head is the mean of the inner folds' models, so it has the scale on which it is then calibrated. A few
+    speakers cannot pick the best penalty, so each counts by the likelihood of its held-out scores.
     """
+    whiten = _Whitener(speakers)
+    rows = whiten(np.stack([segments.mean(axis=0) for segments in speakers]) / whiten.scale)
     count = min(_INNER_FOLDS, *np.bincount(labels))
     scores = np.zeros((len(labels), len(_PENALTIES)))
     models = []
     for repeat in range(_REPEATS):
         folds = np.array(stratified_folds(labels.tolist(), seed + repeat, count))
         for fold in range(count):
-            weights, biases = _ridge(rows[folds != fold], labels[folds != fold])
-            scores[folds == fold] += (rows[folds == fold] @ weights.T + biases) / _REPEATS
-            models.append((weights, biases))
-    best = np.argmax((labels - labels.mean()) @ scores / (scores.std(axis=0) + 1e-9))
-    weight = np.mean([weights[best] for weights, _ in models], axis=0)
-    return weight, float(np.mean([biases[best] for _, biases in models])), scores[:, best]
+            models.append(_ridge(rows[folds != fold], labels[folds != fold]))
+            scores[folds == fold] += models[-1].predict(rows[folds == fold]) / _REPEATS
+    deviations = scores.std(axis=0) + _TINY
+    correlations = (labels - labels.mean()) @ scores / (len(labels) * labels.std() * deviations)
+    mix = softmax(-len(labels) / 2 * np.log1p(-(correlations.clip(0, 1 - _TINY) ** 2))) / deviations
+    mix *= correlations.max() > _TINY  # a constant feature's scores are rounding error, which must not be scaled up
+    weights = np.mean([mix @ model.coef_ for model in models], axis=0)
+    return whiten(weights) / whiten.scale, float(np.mean([mix @ model.intercept_ for model in models])), scores @ mix
 
 
-def _ridge(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (penalties, width) weights and (penalties,) biases, for features as they are."""
-    scaler = StandardScaler().fit(rows)
+class _Whitener:
+    """A symmetric map that damps the directions in which one speaker's segments differ, such as what they are about."""
+
+    def __init__(self, speakers: Sequence[np.ndarray]) -> None:
+        self.scale = StandardScaler().fit(np.concatenate(speakers)).scale_
+        within = np.concatenate([segments - segments.mean(axis=0) for segments in speakers]) / self.scale
+        _, lengths, self._directions = np.linalg.svd(within, full_matrices=False)
+        rank = max(1, min(within.shape[1], len(within) - len(speakers)))
+        self._damping = 1 - (1 + lengths**2 / (_WHITENING_FLOOR * np.sum(lengths**2) / rank + _TINY)) ** -0.5
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows - (rows @ self._directions.T * self._damping) @ self._directions
+
+
+def _ridge(rows: np.ndarray, labels: np.ndarray) -> Ridge:
+    """One output for each penalty."""
     targets = np.tile(2.0 * labels[:, None] - 1, len(_PENALTIES))
-    ridge = Ridge(_PENALTIES * rows.shape[1])
-    ridge.fit(scaler.transform(rows), targets, sample_weight=compute_sample_weight("balanced", labels))
-    weights = ridge.coef_ / scaler.scale_
-    return weights, ridge.intercept_ - weights @ scaler.mean_
+    ridge = Ridge(_PENALTIES * (rows.var(axis=0).sum() + 1))
+    return ridge.fit(rows, targets, sample_weight=compute_sample_weight("balanced", labels))
