@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from voxscreen.result import Span
 
-_MARGIN_S = 0.3
+_MARGIN_S = 0.15
 
 
 def total(spans: Iterable[Span]) -> float:

@@ -29,4 +29,9 @@ def find_voice(samples: Samples, levels: NDArray[np.float32]) -> Mask:
         if block.any():
             probabilities[frames] = get_vad_model()((block * gains[frames, None]).ravel()).ravel()
     voiced = ndimage.binary_propagation(probabilities > _SURE, mask=probabilities > _MAYBE)
-    return ndimage.binary_opening(voiced, np.ones(_MIN_FRAMES, bool))
+    voiced = ndimage.binary_opening(voiced, np.ones(_MIN_FRAMES, bool))
+    if not voiced.any():
+        return voiced
+    # The detector loses a voice that breaks or rises, as in crying. Sound as loud as speech continues it for a while.
+    loud = ndimage.maximum_filter1d(levels, 5) > max(np.median(levels[voiced]) - 5, np.percentile(levels, 10) + 20)
+    return ndimage.binary_dilation(voiced, iterations=_GAIN_FRAMES, mask=loud)

@@ -19,7 +19,7 @@ from voxscreen.turns import PatientSpeech
 _TURNS_SLACK_S = 5
 _LOUDER_DB = 6
 _MAX_CLINICIAN_S = 600
-_MIN_CLINICIAN_S = 5
+_MIN_CLINICIAN_S = 3
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,40 @@ def _on_other_channel(own: NDArray[np.float32], other: NDArray[np.float32], voic
 
 
 def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None, settings: ScoringSettings) -> Speech:
-    return join_turns(audio, [(0, audio.seconds)], voice, settings)
+    from voxscreen.models import voices  # loads torch
+
+    windows = voices.Windows.of(audio.samples, voice)
+    theirs = None
+    if clinician_voice is not None:
+        try:
+            theirs = voices.find_clinician(windows, _enrol(clinician_voice))
+            warning = Caution(
+                code="clinician_not_heard", message="The clinician's voice was not found in the recording."
+            )
+        except Unscorable as flaw:
+            warning = Caution(code="clinician_voice_unusable", message=f"The clinician's voice was not used. {flaw}")
+        if theirs is None:
+            audio = replace(audio, warnings=[*audio.warnings, warning])
+    if theirs is not None and not theirs.all():
+        rest = windows.where(~theirs)
+        if len(voices.group_voices(rest, voices.SURELY_TWO)) == 1:
+            return join_turns(audio, rest.turns(windows, audio.seconds), voice, settings)
+
+    # This comes first, so that nobody is asked about a recording that cannot be scored anyway.
+    speech = join_turns(audio, [(0, audio.seconds)], voice, settings)
+    groups = voices.group_voices(windows, voices.MAYBE_TWO)
+    if len(groups) > 1 or theirs is not None:
+        raise SeveralVoices([group.turns(windows, audio.seconds) for group in groups], voice, audio.warnings)
+    return speech
+
+
+def _enrol(file: BinaryIO) -> NDArray[np.float32]:
+    from voxscreen.models.voices import Windows
+
+    samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
+    windows = Windows.of(samples, to_spans(find_voice(samples, frame_levels(samples))))
+    if spans.total(windows.times) < _MIN_CLINICIAN_S:
+        raise Unscorable(
+            "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."
+        )
+    return windows.prints

@@ -82,5 +82,5 @@ class Preprocessor:
         return Unscorable(
             "wrong_language",
             f"Much of the speech sounds like the language '{heard}', and this model only knows "
-            f"'{self.spec.language}'. Hold the interview in that language, or ask for a model trained on the patient's.",
+            f"'{self.spec.language}'. Hold the interview in that language, or ask for a model in the patient's.",
         )

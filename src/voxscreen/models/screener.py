@@ -42,8 +42,11 @@ class Screener:
 
     def warm_up(self) -> None:
         """Run every model once: a missing GPU library shows only then."""
+        from voxscreen.models.voiceprints import embed
+
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
         find_voice(noise, frame_levels(noise))
+        embed(noise, [(0, 1)])
         (transcription,) = self._preprocessor.transcribe([noise], [1])
         self._ensemble.logits(self._preprocessor.extractor.extract([noise], ["warm"], [transcription.states]))
 
@@ -133,7 +136,7 @@ class Screener:
         ]
         refusal = Unscorable(
             "several_speakers",
-            "More than one person seems to speak. Say which speech is the patient's, with a turns file or a recording "
+            "It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a recording "
             "of the clinician's voice; if only the patient speaks, set patient_speech to all.",
         )
         return NeedsInput(voices, self._unscorable(refusal, audio.seconds, 0, several.warnings))
