@@ -20,6 +20,10 @@ class ScoringSettings(BaseSettings):
         description="Converted Whisper models. Default: the platform's user cache folder.",
     )
     device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="`auto` takes a GPU if there is one.")
+    whisper_engine: Literal["auto", "portable"] = Field(
+        default="auto",
+        description="`auto` takes the fastest engine for the hardware; `portable` always takes CTranslate2.",
+    )
     batch_size: int = Field(default=8, ge=1, description="Segments that go through the models at once.")
     max_audio_s: float = Field(default=3 * 3600, gt=0, description="The longest recording, all its files together.")
     min_speech_s: float = Field(default=20, gt=0, description="The least speech of the patient that gives a result.")
@@ -72,7 +76,7 @@ class Settings(ScoringSettings):
 
     lease_s: float = Field(default=30, ge=1, description="How long a worker may be silent before it counts as dead.")
     job_timeout_s: float = Field(
-        default=900, gt=0, description="How long a job, or the loading of the models, may go without progress."
+        default=900, gt=0, description="How long a job may go without progress before it is killed."
     )
     drain_s: float = Field(
         default=25, ge=0, description="How long a shutdown waits for requests and for the job in hand."

@@ -107,8 +107,11 @@ class Deployment:
     def log_text(self) -> str:
         return (self.folder / "log").read_text()
 
-    def log(self) -> list[dict]:
-        return [json.loads(line) for line in self.log_text().splitlines() if line.startswith("{")]
+    def logged(self, message: str, address: str = "") -> list[dict]:
+        """The log's records with this message, about the screening at `address` if one is given."""
+        wanted = (f'"message": "{message}"', address.rpartition("/")[2])
+        lines = self.log_text().split("\n")[:-1]
+        return [json.loads(line) for line in lines if all(text in line for text in wanted)]
 
     @cached_property
     def _prober(self) -> httpx.Client:

@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tests.support.deployment import Client, Deployment
-from tests.support.servers import S3, MissingProgram, Postgres, Redis
+from tests.support.servers import S3, MissingProgram, Postgres
 from voxscreen import demo
 from voxscreen.app.factory import create_app
 from voxscreen.result import ModelRef, Result, ScoredSegment
@@ -39,12 +39,6 @@ def skip_if_missing():
 @pytest.fixture(scope="session")
 def postgres():
     with skip_if_missing(), Postgres() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def redis_server():
-    with skip_if_missing(), Redis() as server:
         yield server
 
 
@@ -156,7 +150,7 @@ def sample():
 
 @pytest.fixture(scope="session")
 def embedded(tmp_path_factory):
-    """`voxscreen serve` with the demo bundle loaded, shared by all tests: use a clinic of your own, and break nothing."""
+    """`voxscreen serve` with the demo bundle loaded. Tests share it: use a clinic of your own and break nothing."""
     with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
         deployment.start_api()
         deployment.wait_ready()

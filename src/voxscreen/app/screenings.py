@@ -1,13 +1,12 @@
 """Reading, answering and erasing screenings."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 from uuid import UUID
 
 from anyio import to_thread
 from fastapi import APIRouter, Query, Response
-from pydantic import AfterValidator, AwareDatetime
+from pydantic import AwareDatetime
 
 from voxscreen.app.context import AsClinician, AsReader, Parts, Service
 from voxscreen.app.schemas import (
@@ -29,14 +28,7 @@ from voxscreen.store.tables import UNFINISHED, Status
 
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
 
-
-def _storable(moment: datetime) -> datetime:
-    """The first and last days of the calendar overflow when they are moved to UTC."""
-    return min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9000, 1, 1, tzinfo=UTC))
-
-
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to hold the answer while it is queued or running.")]
-Moment = Annotated[AwareDatetime, AfterValidator(_storable)]
 
 
 async def show(service: Parts, actor: Actor, screening_id: UUID, response: Response, wait: float = 0) -> Screening:
@@ -74,8 +66,8 @@ def list_screenings(
     status: Status | None = None,
     outcome: Outcome | None = None,
     patient_ref: str | None = None,
-    since: Annotated[Moment | None, Query(description="Uploaded at this time or later.")] = None,
-    until: Annotated[Moment | None, Query(description="Uploaded before this time.")] = None,
+    since: Annotated[AwareDatetime | None, Query(description="Uploaded at this time or later.")] = None,
+    until: Annotated[AwareDatetime | None, Query(description="Uploaded before this time.")] = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> ScreeningPage:

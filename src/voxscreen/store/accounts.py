@@ -67,7 +67,7 @@ def revoke_key(tx: Transaction, actor: Actor, handle: str) -> None:
 
 def holder_of(tx: Transaction, key: str) -> Actor | None:
     row = tx.scalar(select(ApiKey).where(ApiKey.digest == _digest(key), ApiKey.revoked_at.is_(None)))
-    return row and Actor(row.handle, row.clinic_id, row.role)
+    return Actor(row.handle, row.clinic_id, row.role) if row else None
 
 
 def _digest(key: str) -> bytes:

@@ -61,7 +61,7 @@ def choose(tx: Transaction, actor: Actor, wanted: str | None) -> UUID | None:
 def voice_of(tx: Transaction, clinician_id: UUID) -> VaultFile | None:
     """None if the voice has been erased."""
     row = tx.get(Clinician, clinician_id)
-    return row and VaultFile(row.file_name, tx.key_of(row), tx.unseal(row, "enrolment", Enrolment).layout)
+    return VaultFile(row.file_name, tx.key_of(row), tx.unseal(row, "enrolment", Enrolment).layout) if row else None
 
 
 def erase(tx: Transaction, actor: Actor, clinician_id: UUID) -> None:

@@ -56,7 +56,7 @@ def job_for(tx: Transaction, claim: Claim) -> Job | None:
     if (row := tx.get(Screening, claim.id)) is None:
         return None
     submission = screenings.submission_of(tx, row)
-    voice = submission.clinician_id and clinicians.voice_of(tx, submission.clinician_id)
+    voice = clinicians.voice_of(tx, submission.clinician_id) if submission.clinician_id else None
     return Job(submission, screenings.recording_of(tx, row), voice)
 
 

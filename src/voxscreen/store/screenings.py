@@ -17,7 +17,7 @@ from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound, QueueFull
 from voxscreen.store.store import Store
-from voxscreen.store.tables import UNFINISHED, Clinic, Screening, Status, new_id, now
+from voxscreen.store.tables import UNFINISHED, Clinic, Screening, Status, first_id, new_id, now
 from voxscreen.store.vault import Layout, Spool, VaultFile
 from voxscreen.turns import PatientSpeech
 
@@ -48,7 +48,8 @@ class _Repeated(Exception):
 
 def create(store: Store, actor: Actor, submission: Submission, spool: Spool, idempotency_key: str | None) -> UUID:
     """Queue a screening, or return the one that `idempotency_key` made before."""
-    row = Screening(id=new_id(), clinic_id=actor.clinic_id)
+    uploaded = now()
+    row = Screening(id=new_id(uploaded), created_at=uploaded, clinic_id=actor.clinic_id)
     try:
         with files.keeping(store, row, spool) as tx:
             lock_clinic(tx, actor)
@@ -102,15 +103,19 @@ def search(
     limit: int,
 ) -> Sequence[Screening]:
     """The clinic's screenings that pass every filter given, newest first."""
-    filters = [
-        status and Screening.status == status,
-        outcome and Screening.outcome == outcome,
-        None if patient_ref is None else _of_patient(tx, actor, patient_ref),
-        since and Screening.created_at >= since,
-        until and Screening.created_at < until,
-        before and Screening.id < before,
-    ]
-    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, *(f for f in filters if f is not None))
+    query = select(Screening).where(Screening.clinic_id == actor.clinic_id)
+    if status:
+        query = query.where(Screening.status == status)
+    if outcome:
+        query = query.where(Screening.outcome == outcome)
+    if patient_ref is not None:
+        query = query.where(_of_patient(tx, actor, patient_ref))
+    if since:
+        query = query.where(Screening.id >= first_id(since))
+    if until:
+        query = query.where(Screening.id < first_id(until))
+    if before:
+        query = query.where(Screening.id < before)
     return tx.scalars(query.order_by(Screening.id.desc()).limit(limit)).all()
 
 

@@ -1,8 +1,7 @@
 """The tables. A change here needs a migration; whatever tells of a patient goes in a sealed column."""
 
 import secrets
-import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
@@ -15,16 +14,21 @@ Status = Literal["queued", "running", "needs_input", "done", "failed"]
 Role = Literal["reader", "clinician", "admin"]  # each may do all that the ones before it may
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def now() -> datetime:
     return datetime.now(UTC)
 
 
-def new_id() -> UUID:
-    """A version 7 UUID. They sort by time, so an id is also a cursor and a place in the queue."""
-    ms, ns = divmod(time.time_ns(), 10**6)
-    return UUID(int=ms << 80 | 7 << 76 | ns * 4096 // 10**6 << 64 | 2 << 62 | secrets.randbits(62))
+def first_id(moment: datetime) -> UUID:
+    """The lowest id made at `moment` or later. Ids are version 7 UUIDs, which sort by time, to the microsecond."""
+    ms, us = divmod(max(moment - _EPOCH, timedelta()) // timedelta(microseconds=1), 1000)
+    return UUID(int=ms << 80 | 7 << 76 | us * 4096 // 1000 << 64 | 2 << 62)
+
+
+def new_id(moment: datetime | None = None) -> UUID:
+    return UUID(int=first_id(moment or now()).int | secrets.randbits(62))
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -56,7 +60,7 @@ class Record(Base):
     """A row with an id and a time."""
 
     __abstract__ = True
-    id: Mapped[UUID] = mapped_column(primary_key=True, default=new_id, sort_order=-1)
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=lambda: new_id(), sort_order=-1)
     created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
 
 
@@ -84,7 +88,7 @@ class Installation(Record):
 class Clinic(Keyed):
     __tablename__ = "clinics"
     name: Mapped[str] = mapped_column(unique=True)
-    served_at: Mapped[datetime] = mapped_column(default=datetime.fromtimestamp(0, UTC))
+    served_at: Mapped[datetime] = mapped_column(default=_EPOCH)
 
 
 class ApiKey(Record):

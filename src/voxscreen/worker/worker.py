@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _POLL_S = 1  # finds the jobs whose wake-up was lost
 _TICK_S = 0.25
 _RETRY_S = 5
+_LOAD_TIMEOUT_S = 3600  # loading may have to download gigabytes
 
 
 class Worker:
@@ -73,7 +74,11 @@ class Worker:
         with self._store.write() as tx:
             claim = queue.claim(tx, self._settings.lease_s)
         if claim:
-            self._attempt(self._scorer, claim)
+            try:
+                self._attempt(self._scorer, claim)
+            except Exception:
+                self._drop_scorer()  # it may still answer, and the answer must not be taken for the next job's
+                raise
         return claim is not None
 
     def _load(self, source: BundleSource) -> bool:
@@ -83,7 +88,7 @@ class Worker:
             return False
         self._drop_scorer()
         self._scorer = Scorer(self._settings, source)
-        for message in self._listen(self._scorer, drain_s=0):
+        for message in self._listen(self._scorer, timeout_s=_LOAD_TIMEOUT_S, drain_s=0):
             if isinstance(message, Ready):
                 log.info("Models loaded", extra={"bundle": message.bundle_id})
                 self._scorer.bundle_id = message.bundle_id
@@ -97,8 +102,9 @@ class Worker:
 
     def _attempt(self, scorer: Scorer, claim: Claim) -> None:
         seconds: dict[str, float] = defaultdict(float)
-        end = self._score(scorer, claim, seconds)
         about = {"screening": claim.id, "attempt": claim.attempt}
+        log.info("Attempt started", extra=about)
+        end = self._score(scorer, claim, seconds)
         if isinstance(end, Answer):
             kept = self._insist(lambda tx: queue.finish(tx, claim, end, seconds))
             log.info("Scored" if kept else "Answer dropped: the claim had ended", extra=about | {"seconds": seconds})
@@ -126,7 +132,7 @@ class Worker:
         scorer.send(job)
         progress = shown = Progress()
         renewed = heard = monotonic()
-        for message in self._listen(scorer, drain_s=self._settings.drain_s):
+        for message in self._listen(scorer, timeout_s=self._settings.job_timeout_s, drain_s=self._settings.drain_s):
             if progress.stage:
                 seconds[progress.stage] += monotonic() - heard
             heard = monotonic()
@@ -145,7 +151,7 @@ class Worker:
             if not queue.renew(tx, claim, self._settings.lease_s, stage=progress.stage, fraction=progress.fraction):
                 scorer.send(Cancel())
 
-    def _listen(self, scorer: Scorer, *, drain_s: float) -> Iterator[object]:
+    def _listen(self, scorer: Scorer, *, timeout_s: float, drain_s: float) -> Iterator[object]:
         """Yield the scorer's messages, and None at each tick without one. Ends once a shutdown may wait no longer."""
         heard = running = monotonic()
         while not (self._stopping.is_set() and monotonic() - running >= drain_s):
@@ -153,8 +159,8 @@ class Worker:
                 running = monotonic()
             if (message := scorer.receive(_TICK_S)) is not None:
                 heard = monotonic()
-            elif monotonic() - heard > self._settings.job_timeout_s:
-                message = Failure("crash", f"Scoring made no progress for {self._settings.job_timeout_s:g} s.")
+            elif monotonic() - heard > timeout_s:
+                message = Failure("crash", f"Scoring made no progress for {timeout_s:g} s.")
             yield message
             self._pulse.beat()
 
