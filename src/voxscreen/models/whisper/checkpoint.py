@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer
 
@@ -14,25 +15,42 @@ _FILES = ("config.json", "generation_config.json", "tokenizer.json")
 
 
 @dataclass(frozen=True)
+class Task:
+    """What to write for each window, greedily."""
+
+    prompt: list[int]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     """A multilingual Whisper model in the format of transformers."""
 
+    name: str
     folder: Path
     tokenizer: Tokenizer
     n_mels: int
     width: int
     languages: dict[str, int]  # code to token
     start: int
-    task: tuple[int, int]  # transcribe, with no timestamps
+    transcribe: int
+    no_timestamps: int
     end: int
     suppressed: list[int]
     suppressed_first: list[int]
 
-    def prompt(self, language: str) -> list[int]:
-        """The tokens that ask for a plain transcript in `language`, with no earlier text."""
+    def task(self, language: str, max_tokens: int) -> Task:
+        """Ask for a plain transcript in `language`, with no earlier text."""
         if language not in self.languages:
             raise BadInput(f"Whisper does not know the language {language!r}. Use one of: {', '.join(self.languages)}.")
-        return [self.start, self.languages[language], *self.task]
+        return Task([self.start, self.languages[language], self.transcribe, self.no_timestamps], max_tokens)
+
+    def load(self) -> Any:
+        """The model as transformers builds it, with its weights as they are stored."""
+        import transformers  # takes seconds, which a model that is already converted never needs
+
+        transformers.logging.disable_progress_bar()
+        return transformers.WhisperForConditionalGeneration.from_pretrained(self.folder, dtype="auto")
 
 
 def read_checkpoint(model: Pretrained) -> Checkpoint:
@@ -49,13 +67,15 @@ def read_checkpoint(model: Pretrained) -> Checkpoint:
         )
     end = config["eos_token_id"]
     return Checkpoint(
+        name=model.name,
         folder=folder,
         tokenizer=Tokenizer.from_file(str(folder / "tokenizer.json")),
         n_mels=config["num_mel_bins"],
         width=config["d_model"],
         languages={token.strip("<|>"): index for token, index in sorted(generation["lang_to_id"].items())},
         start=generation["decoder_start_token_id"],
-        task=(generation["task_to_id"]["transcribe"], generation["no_timestamps_token_id"]),
+        transcribe=generation["task_to_id"]["transcribe"],
+        no_timestamps=generation["no_timestamps_token_id"],
         end=end,
         # Every token after `end` is a language, a task or a timestamp.
         suppressed=sorted({*(generation.get("suppress_tokens") or ()), *range(end + 1, config["vocab_size"])}),

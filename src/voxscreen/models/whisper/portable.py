@@ -2,33 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import ctranslate2
 import numpy as np
 import torch
 from torch import Tensor
 
-from voxscreen.models.whisper.checkpoint import Checkpoint
-from voxscreen.models.whisper.convert import COMPUTE_TYPES
+from voxscreen.models.device import choose_device
+from voxscreen.models.whisper.checkpoint import Checkpoint, Task
+from voxscreen.models.whisper.convert import converted
+from voxscreen.settings import ScoringSettings
 
 
 class PortableEngine:
     """Int8 on a CPU, float16 on CUDA."""
 
-    def __init__(self, checkpoint: Checkpoint, folder: Path, device: torch.device) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -> None:
+        self._checkpoint, self._task = checkpoint, task
+        folder, device = converted(checkpoint, settings), choose_device(settings)
         with _torch_memory_errors():
-            self._model = ctranslate2.models.Whisper(
-                str(folder), device.type, compute_type=COMPUTE_TYPES[device.type], intra_threads=torch.get_num_threads()
-            )
+            self._model = ctranslate2.models.Whisper(str(folder), device.type, intra_threads=torch.get_num_threads())
 
     def encode(self, mels: Tensor) -> Tensor:
         with _torch_memory_errors():
             states = self._model.encode(_view(mels))
         return torch.as_tensor(states if mels.is_cuda else np.asarray(states), device=mels.device)
 
-    def decode(self, states: Tensor, prompt: list[int], max_tokens: int) -> tuple[list[list[int]], Tensor]:
+    def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
+        prompt, max_tokens = self._task.prompt, self._task.max_tokens
         with _torch_memory_errors():
             detected = [dict(pairs) for pairs in self._model.detect_language(_view(states))]
             results = self._model.generate(

@@ -1,0 +1,88 @@
+"""The two operations that Whisper spends its time in, in the forms that suit each kind of hardware."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Linear = Callable[[Tensor], Tensor]
+
+_ZERO = 128  # in uint8
+_FRAMES_IN_CACHE = 100
+
+
+class Arithmetic:
+    """PyTorch's own kernels in one floating-point type."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        self.device = device
+        self.dtype = self.attention_dtype = dtype
+
+    def place(self, weight: Tensor) -> Tensor:
+        """Copy `weight` to where it is used, so that nothing keeps the checkpoint in memory."""
+        return weight.detach().to(self.device, self.dtype, copy=True)
+
+    def linear(self, weight: Tensor, bias: Tensor) -> Linear:
+        return partial(F.linear, weight=self.place(weight), bias=self.place(bias))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+        """All are (batch, heads, time, size). `mask` is added to the scores."""
+        return F.scaled_dot_product_attention(query, key, value, mask)
+
+
+class Int8Arithmetic(Arithmetic):
+    """Products in int8 and attention in bfloat16, for a CPU with instructions for both.
+
+    Each frame has its own scale, so no window affects another.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(torch.device("cpu"), torch.float32)
+        self.attention_dtype = torch.bfloat16
+
+    def linear(self, weight: Tensor, bias: Tensor) -> Linear:
+        weight_scales = _scales(weight)
+        packed = torch.ops.onednn.qlinear_prepack((weight / weight_scales).round_().to(torch.int8), None)
+        weights = (packed, weight_scales.flatten(), torch.zeros(len(weight), dtype=torch.long))
+        bias = self.place(bias)
+
+        def apply(x: Tensor) -> Tensor:
+            # oneDNN takes one scale for all of x, so the frames' own are applied around it.
+            scales = _scales(x)
+            y = torch.ops.onednn.qlinear_pointwise(
+                _unsigned(x, scales), 1.0, _ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+            )
+            return torch.addcmul(bias, y, scales, out=y)
+
+        return apply
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Plain products on a few heads at a time stay in the cache, and take half the time of the fused kernel."""
+        query = query * query.shape[-1] ** -0.5
+        q, k, v = (
+            x.to(torch.bfloat16, memory_format=torch.contiguous_format).flatten(0, 1) for x in (query, key, value)
+        )
+        heads = torch.get_num_threads() if q.shape[1] > 1 else len(q)
+        out = torch.empty_like(q)
+        for qs, ks, vs, outs in zip(*(x.split(heads) for x in (q, k, v, out)), strict=True):
+            scores = qs @ ks.mT
+            if mask is not None:
+                scores += mask[0]
+            torch.bmm(torch.softmax(scores, -1, out=scores), vs, out=outs)
+        return out.view(query.shape)
+
+
+def _scales(rows: Tensor) -> Tensor:
+    """The value of one int8 step in each row."""
+    peaks = torch.maximum(rows.amax(-1, keepdim=True), -rows.amin(-1, keepdim=True))
+    return peaks.float().clamp_(min=1e-12) / 127
+
+
+def _unsigned(x: Tensor, scales: Tensor) -> Tensor:
+    """Quantise (batch, time, width) to uint8: on signed input oneDNN can be a thousand times slower."""
+    steps = torch.empty(x.shape, dtype=torch.uint8)
+    for rows, row_scales, out in zip(*(t.split(_FRAMES_IN_CACHE, 1) for t in (x, scales, steps)), strict=True):
+        out.copy_((rows / row_scales).add_(_ZERO + 0.5))  # the cast rounds down
+    return steps
