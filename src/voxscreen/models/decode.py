@@ -191,14 +191,12 @@ class _ByteTally:
 
 def _frames(opened: Opened, stream: AudioStream, name: str, tally: _ByteTally) -> Iterator[av.AudioFrame]:
     """Yield the frames of the packets that decode, and count the bytes of those that do not."""
-    # Bare AAC has neither timestamps nor a length. Its demuxer steps over damage, which shows only in the offsets.
+    # Bare AAC has neither timestamps nor a length. Damage shows only as a packet that is longer than its header says.
     is_bare = opened.container.format.name == "aac"
-    offset: int | None = None
     failed = False
     for packet in _packets(opened, [stream]):
-        if is_bare and packet.pos is not None:
-            tally.lost += max(0, packet.pos - (offset or packet.pos))
-            offset = packet.pos + packet.size
+        if is_bare:
+            tally.lost += max(0, packet.size - (int.from_bytes(bytes(packet)[3:6]) >> 5 & 0x1FFF))
         try:
             frames = stream.decode(packet)
         except av.FFmpegError:

@@ -19,9 +19,9 @@ from voxscreen.result import Span
 
 Prints = NDArray[np.float32]
 
-MAYBE_TWO = 0.615
+MAYBE_TWO = 0.63
 """Groups that are less alike than this may be two people. One person in two moods can be, too."""
-SURELY_TWO = 0.5
+SURELY_TWO = 0.52
 
 _MAX_VOICES = 4
 _WINDOW_S = (0.7, 3)  # shorter speech says little about its speaker; longer may hold a change of speaker
@@ -136,7 +136,8 @@ def _likeness(first: Prints, second: Prints) -> float:
     """Return the mean cosine between two groups, corrected for what moves it apart from who speaks."""
     between = float(first.mean(axis=0) @ second.mean(axis=0))
     room = 0.15 * (math.sqrt(_self_likeness(first) * _self_likeness(second)) - 0.75)  # it makes all voices more alike
-    chance = 0.2 * (1 / min(len(first), len(second), 8) - 1 / 8)  # any voice has a few odd windows, such as a laugh
+    # Any voice has a few odd windows, such as a laugh: the smaller the group, the more it must differ.
+    chance = float(np.interp(min(len(first), len(second)), (2, 4, 8), (0.14, 0.06, 0)))
     return between - room + chance
 
 
