@@ -42,6 +42,11 @@ class Int8Arithmetic(Arithmetic):
         super().__init__(torch.device("cpu"), torch.float32)
         self.attention_dtype = torch.bfloat16
 
+    @staticmethod
+    def is_supported() -> bool:
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_vnni") and capabilities.get("avx512_bf16"))
+
     def linear(self, weight: Tensor, bias: Tensor) -> Linear:
         weight_scales = _scales(weight)
         packed = torch.ops.onednn.qlinear_prepack((weight / weight_scales).round_().to(torch.int8), None)

@@ -14,7 +14,6 @@ from voxscreen.models.whisper.portable import PortableEngine
 from voxscreen.settings import ScoringSettings
 
 _MIN_CUDA_CAPABILITY = (8, 0)  # older cards lack PyTorch's fast attention kernels
-_CPU_INSTRUCTIONS = ("avx512_vnni", "avx512_bf16")  # without them PyTorch falls back to plain loops
 _MIN_CPU_WIDTH = 768  # whisper-small's
 
 
@@ -42,7 +41,4 @@ def _fast_arithmetic(checkpoint: Checkpoint, settings: ScoringSettings) -> Arith
         return None
     if device.type == "cuda":
         return Arithmetic(device, torch.float16) if torch.cuda.get_device_capability() >= _MIN_CUDA_CAPABILITY else None
-    capabilities = torch.cpu.get_capabilities()
-    if checkpoint.width >= _MIN_CPU_WIDTH and all(capabilities.get(name) for name in _CPU_INSTRUCTIONS):
-        return Int8Arithmetic()
-    return None
+    return Int8Arithmetic() if checkpoint.width >= _MIN_CPU_WIDTH and Int8Arithmetic.is_supported() else None

@@ -5,8 +5,7 @@ text than the voice had time for.
 """
 
 import re
-from itertools import accumulate
-from os.path import commonprefix
+from itertools import accumulate, takewhile
 
 _MIN_VOICE_S = 0.2
 # Nobody keeps up these rates; ordinary speech is about half as fast. Tokens would vary tenfold between languages.
@@ -50,7 +49,10 @@ def _fits(text: str, speech_s: float) -> bool:
 def _without_final_loop(text: str) -> str:
     """If `text` ends by repeating something, end it after the first time."""
     backwards = text[::-1]
-    repeats = {period: len(commonprefix([backwards, backwards[period:]])) for period in range(1, len(text) // 2 + 1)}
+    repeats = {
+        period: sum(takewhile(bool, map(str.__eq__, backwards, backwards[period:])))
+        for period in range(1, len(text) // 2 + 1)
+    }
     loops = [period for period, repeated in repeats.items() if repeated >= max(period, _MIN_LOOP_CHARACTERS)]
     if not loops:
         return text
