@@ -111,9 +111,8 @@ def uploads(postgres: Postgres, redis: Redis) -> None:
             sizes.append(deployment.api.memory_info().rss)
             time.sleep(0.05)
         assert not any(sender.returncode for sender in senders)
-        print(
-            f"50 uploads of 100 MB: {time.monotonic() - started:.0f} s; the api grew by {(max(sizes) - idle) / MB:.0f} MB"
-        )
+        seconds, growth = time.monotonic() - started, max(sizes) - idle
+        print(f"50 uploads of 100 MB: {seconds:.0f} s; the api grew by {growth / MB:.0f} MB")
         print(f"Status calls meanwhile: {spread(times_ms)}, slowest {max(times_ms):.0f} ms")
 
 
@@ -130,9 +129,8 @@ def long_polls(postgres: Postgres, redis: Redis) -> None:
         measure("No long-polls")
         for address in addresses:
             request = f"GET {address}?wait=120 HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {client.key}\r\n\r\n"
-            connections.enter_context(socket.create_connection(("127.0.0.1", deployment.port))).sendall(
-                request.encode()
-            )
+            connection = connections.enter_context(socket.create_connection(("127.0.0.1", deployment.port)))
+            connection.sendall(request.encode())
         until(lambda: "voxscreen_long_polls 500.0" in client.get("/metrics").text)
         measure("500 long-polls")
 

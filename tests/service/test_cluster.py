@@ -53,7 +53,15 @@ def logit(client, address):
     return client.settled(address)["result"]["mean_logit"]
 
 
-def test_a_worker_is_woken_by_a_message_that_says_nothing(cluster, client, sample, expected, own_redis):
+@pytest.mark.parametrize("fault", [faults.stopped, faults.frozen, faults.flushed])
+def test_screenings_go_on_without_redis(client, sample, expected, own_redis, fault):
+    with fault(own_redis):
+        assert logit(client, client.submit(sample)) == expected
+
+
+def test_once_redis_is_back_the_worker_is_woken_again_by_a_message_that_says_nothing(
+    cluster, client, sample, expected, own_redis
+):
     assert cluster.run("worker", "--check").returncode == 0
     with own_redis.client().monitor() as monitor:
         address = client.submit(sample, patient_ref="private")
@@ -62,12 +70,6 @@ def test_a_worker_is_woken_by_a_message_that_says_nothing(cluster, client, sampl
     assert json.loads(base64.b64decode(message["body"]))[:2] == [[], {}]
     assert logit(client, address) == expected
     until(lambda: not own_redis.client().llen(f"voxscreen.{cluster.store.id}"))
-
-
-@pytest.mark.parametrize("fault", [faults.stopped, faults.frozen, faults.flushed])
-def test_screenings_go_on_without_redis(client, sample, expected, own_redis, fault):
-    with fault(own_redis):
-        assert logit(client, client.submit(sample)) == expected
 
 
 def test_a_job_outlives_a_crash_of_postgresql_and_of_the_api(cluster, client, sample, expected, own_postgres):

@@ -55,7 +55,7 @@ def test_a_database_from_a_later_release_is_refused(open_store):
 @pytest.mark.parametrize("change", [update(AuditEntry).values(actor="another"), delete(AuditEntry)])
 def test_the_audit_trail_cannot_be_changed(store, change):
     enqueue(store)
-    with pytest.raises(exc.DBAPIError, match="append-only"), store.write() as tx:
+    with pytest.raises((exc.IntegrityError, Unavailable), match="append-only"), store.write() as tx:
         tx.execute(change)
 
 

@@ -39,7 +39,7 @@ class Transaction(Session):
 
 
 def connect(settings: Settings) -> Engine:
-    """Give the engine the execution option `writes=True` for a transaction that will write."""
+    """The engine's execution option `sqlite_begin` is the statement, if any, that opens a transaction on SQLite."""
     url = _url(settings)
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 10}
     if url.get_backend_name() == "postgresql":
@@ -79,5 +79,5 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    # A transaction that reads and then writes fails at once on a busy database unless it takes the lock first.
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+    if statement := connection.get_execution_options().get("sqlite_begin", "BEGIN"):
+        connection.exec_driver_sql(statement)

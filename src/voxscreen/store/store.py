@@ -2,11 +2,11 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from filelock import FileLock
-from sqlalchemy import Engine, exc, func, select
+from sqlalchemy import Engine, exc, func, select, text
 
 from voxscreen.migrations import is_current, upgrade
 from voxscreen.settings import Settings
@@ -26,7 +26,8 @@ class Store:
         self.settings = settings
         self.keyring = Keyring(settings.key_dir)
         self.engine = connect(settings)
-        self._writer = self.engine.execution_options(writes=True)
+        # On a busy SQLite file, a transaction that reads and then writes fails at once unless it locks first.
+        self._writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
         with writing_to(settings.data_dir):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
@@ -65,8 +66,8 @@ class Store:
     def scrub(self) -> None:
         """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own."""
         if self.engine.dialect.name == "sqlite":
-            with closing(self.engine.raw_connection()) as connection:
-                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            with self._transaction(self.engine.execution_options(sqlite_begin=None)) as tx:
+                tx.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def _set_up(self) -> None:
         with self.read() as tx:
@@ -86,9 +87,9 @@ class Store:
                 yield tx
         except exc.TimeoutError as error:
             raise Unavailable("The database is too busy to answer.") from error
+        except (exc.IntegrityError, exc.DataError):
+            raise  # a bug of ours, and its message may quote a value
         except exc.DBAPIError as error:
-            if not (error.connection_invalidated or type(error) in (exc.OperationalError, exc.DatabaseError)):
-                raise
             raise Unavailable(f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error
 
 
