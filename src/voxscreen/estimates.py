@@ -1,0 +1,31 @@
+"""Figures with 95% intervals, and the predictive values that follow from them. Reports and pages share these."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Estimate(NamedTuple):
+    """A figure, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+Figures = dict[str, Estimate | None]
+"""A figure is None where nobody counts toward it, as recall is without patients."""
+
+
+def predictive_values(rates: Mapping[str, Estimate | None], prevalence: float) -> Figures:
+    """How often a positive and a negative outcome would be right. The intervals join the ends of the rates' own."""
+
+    def right(true: Estimate | None, false: Estimate | None, share: float) -> Estimate | None:
+        if true is None or false is None or not true.value + false.value:
+            return None
+        pairs = ((true.value, false.value), (true.low, false.high), (true.high, false.low))
+        return Estimate(*(hit * share / (hit * share + miss * (1 - share)) for hit, miss in pairs))
+
+    return {
+        "ppv": right(rates.get("patients_found"), rates.get("false_alarms"), prevalence),
+        "npv": right(rates.get("controls_cleared"), rates.get("patients_missed"), 1 - prevalence),
+    }
