@@ -114,6 +114,7 @@ class Worker:
                 self._drop_scorer()
             if end.kind == "outage":
                 self._insist(lambda tx: queue.release(tx, claim, delay_s=_RETRY_S))
+                sleep(_POLL_S)  # or it would rush through the queue, putting off jobs that other workers can run
             else:
                 self._insist(lambda tx: queue.fail(tx, claim, end.reason))
         else:

@@ -1,0 +1,60 @@
+"""Stores a small installation of this release, which the tests of every later release must be able to use.
+
+    python -m scripts.make_fixture
+
+Run it once for each release, and never again for one that is out. The voices are synthetic, and the keys guard nothing.
+"""
+
+import json
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from tests.support import faults
+from tests.support.bundles import clinical_copy
+from tests.support.deployment import Deployment
+from tests.support.formats import encode
+from tests.support.speech import speak
+from voxscreen import demo
+from voxscreen.models.bundle import read_bundle
+
+FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
+SETTINGS = {"min_speech_s": 4, "audio_retention_days": 36_500}
+
+
+def fill(deployment: Deployment) -> dict:
+    """Leave a screening done, one in need of input and one cut off in mid-run, and return what the API said."""
+    one_fold = read_bundle(demo.BUNDLE).contents.weights[:1]
+    bundle = clinical_copy(deployment.folder / "bundle", weights=one_fold)
+    deployment.run("models", "add", bundle, "--activate").check_returncode()
+    deployment.start_api()
+    patient, clinician = (encode(speak(9, voice), format="ogg", codec="libopus") for voice in (0, 1))
+    client = deployment.client()
+    client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": clinician}).raise_for_status()
+    done, asking = client.screen(patient, patient_ref="4711", patient_speech="all"), client.screen(clinician)
+    assert done["result"]["segments"] and asking["voices"]
+    interrupted = client.submit(patient, turns=b"start,end,speaker\n0,9,patient\n")
+    faults.hang(deployment, interrupted)
+    return {"key": client.key, "done": done, "asking": asking, "interrupted": interrupted}
+
+
+def main() -> None:
+    target = FIXTURES / version("voxscreen")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with Deployment(folder, **SETTINGS) as deployment:
+            answers = fill(deployment)
+        shutil.rmtree(target, ignore_errors=True)
+        for part in ("keys", "data/vault"):
+            shutil.copytree(folder / part, target / part)
+        with closing(sqlite3.connect(folder / "data" / "voxscreen.db", isolation_level=None)) as database:
+            database.execute("DELETE FROM heartbeats")  # they name this machine
+            database.execute("VACUUM INTO ?", [str(target / "data" / "voxscreen.db")])
+    (target / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

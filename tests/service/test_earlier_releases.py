@@ -1,0 +1,35 @@
+import json
+import shutil
+
+import pytest
+
+from scripts.make_fixture import FIXTURES, SETTINGS
+from tests.support.deployment import Deployment
+
+
+def holds(answer, earlier):
+    """A later release may add fields, but not change one."""
+    if isinstance(earlier, dict):
+        return all(holds(answer[name], value) for name, value in earlier.items())
+    if isinstance(earlier, list):
+        return len(answer) == len(earlier) and all(map(holds, answer, earlier))
+    return answer == earlier
+
+
+@pytest.mark.parametrize("release", sorted(path.parent.name for path in FIXTURES.glob("*/answers.json")))
+def test_the_database_vault_and_bundle_of_a_release_still_work(release, tmp_path):
+    shutil.copytree(FIXTURES / release, tmp_path, dirs_exist_ok=True)
+    earlier = json.loads((tmp_path / "answers.json").read_text())
+    done, asking = earlier["done"], earlier["asking"]
+    with Deployment(tmp_path, **SETTINGS, lease_s=6) as deployment:
+        deployment.start_api()
+        client = deployment.client("unused")
+        client.headers["Authorization"] = f"Bearer {earlier['key']}"
+        for screening in (done, asking):
+            assert holds(client.get(f"/v1/screenings/{screening['id']}").json(), screening)
+        found = client.get("/v1/screenings", params={"patient_ref": done["patient_ref"]}).json()["items"]
+        assert [item["id"] for item in found] == [done["id"]]
+        recording = client.get(f"/v1/screenings/{done['id']}/audio/0").content
+        for resumed in (client.settled(earlier["interrupted"]), client.screen(recording, clinician="Room 1")):
+            assert resumed["result"]["model"] == done["result"]["model"]
+            assert resumed["result"]["segments"]
