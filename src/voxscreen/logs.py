@@ -22,6 +22,7 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname,
             "logger": record.name,
             "pid": record.process,
+            "thread": record.threadName,
             "message": record.getMessage(),
             "request_id": request_id.get(),
             **{name: value for name, value in vars(record).items() if name not in _BUILT_IN},

@@ -61,17 +61,15 @@ def test_screenings_go_on_without_redis(client, sample, expected, own_redis, fau
         assert logit(client, client.submit(sample)) == expected
 
 
-def test_once_redis_is_back_the_worker_is_woken_again_by_a_message_that_says_nothing(
-    cluster, client, sample, expected, own_redis
-):
-    assert cluster.run("worker", "--check").returncode == 0
+def test_once_redis_is_back_celery_runs_the_jobs_again_woken_by_empty_messages(cluster, client, own_redis):
     with own_redis.client().monitor() as monitor:
-        address = client.submit(sample, patient_ref="private")
+        client.screen(b"unreadable, so quick", patient_ref="private")
         push = next(event["command"] for event in monitor.listen() if event["command"].startswith("LPUSH"))
     message = json.loads(push[push.index("{") :])
     assert json.loads(base64.b64decode(message["body"]))[:2] == [[], {}]
-    assert logit(client, address) == expected
-    until(lambda: not own_redis.client().llen(f"voxscreen.{cluster.store.id}"))
+    # Now and then the worker's own look at the database comes first.
+    until(lambda: cluster.logged("Attempt started", client.screen(b"unreadable")["id"])[0]["thread"] == "celery", 60)
+    assert cluster.run("worker", "--check").returncode == 0
 
 
 def test_a_job_outlives_a_crash_of_postgresql_and_of_the_api(cluster, client, sample, expected, own_postgres):

@@ -15,6 +15,7 @@ from voxscreen.worker.worker import Worker
 def consume(app: Celery, worker: Worker) -> None:
     """Start the consumer on a thread that a shutdown does not wait for, since Redis may be frozen."""
     app.task(name=TASK, shared=False)(worker.run_next)
+    app.set_default()  # where the consumer's thread looks for the task
     controller = app.WorkController(
         pool="solo", concurrency=1, without_gossip=True, without_mingle=True, without_heartbeat=True
     )
