@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.support.service"]
+
 settings.register_profile("voxscreen", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("voxscreen")
 
@@ -34,3 +36,13 @@ def shared(pytestconfig):
     if not (folder / "voices").is_dir():
         pytest.skip("needs the licensed test voices in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def screener():
+    from voxscreen import demo
+    from voxscreen.models.bundle import read_bundle
+    from voxscreen.models.screener import Screener
+    from voxscreen.settings import ScoringSettings
+
+    return Screener(read_bundle(demo.BUNDLE), ScoringSettings())

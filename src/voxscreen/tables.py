@@ -4,14 +4,21 @@ import csv
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import charset_normalizer
 
 from voxscreen.errors import BadInput
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 _SEPARATORS = "\t;|,"  # the comma is last, because tables with the other separators have it in their numbers
+_MAX_TITLE_LINES = 100
+_END = "end of table"
 
 
 @dataclass(frozen=True)
@@ -72,25 +79,30 @@ def read_table(
     Column names are compared in lower case, with `_` for spaces and punctuation. `aliases` maps other names to ours.
     """
     text = read_text(data, name=name)
-    for separator in _SEPARATORS:
-        if separator not in text and separator != ",":
-            continue
-        rows = _split(text, separator, name)
-        for index, (_, cells) in enumerate(rows):
-            header = _column_names(cells, aliases or {})
-            if set(required) <= set(header):
-                body = [(line, row) for line, row in rows[index + 1 :] if row != cells]
-                return _named(body, header, name)
+    for number, line in enumerate(islice(io.StringIO(text, newline=""), _MAX_TITLE_LINES), start=1):
+        splits = {mark: next(_reader([line[: csv.field_size_limit()]], mark)) for mark in _SEPARATORS}
+        headers = {mark: _column_names(cells, aliases or {}) for mark, cells in splits.items()}
+        if fitting := [mark for mark, header in headers.items() if set(required) <= set(header)]:
+            rows = [row for row in _split(text, fitting[0], name) if row[0] >= number]
+            # Tables that were pasted together repeat their header.
+            return _named([row for row in rows if row[1] != rows[0][1]], headers[fitting[0]], name)
     raise BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+
+
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _split(text: str, separator: str, name: str) -> list[tuple[int, list[str]]]:
     """Return the line number and the cells of each row that is not empty."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    # An open quote swallows the rest of the file, which shows when this last line does not come out as a row.
+    reader = _reader([*io.StringIO(text, newline=""), _END], separator)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise BadInput(f"{name}, line {reader.line_num}: {error}. Look for a quote that is never closed.") from error
+    if rows.pop()[1] != [_END]:
+        raise BadInput(f"{name}, line {rows[-1][0] + 1 if rows else 1}: a quote is never closed.")
     return [(line, cells) for line, cells in rows if any(cells)]
 
 

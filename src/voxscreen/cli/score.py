@@ -50,6 +50,9 @@ def score(
         raise BadInput(
             "A turns file describes one recording, and each AUDIO is another patient. Score them one by one."
         )
+    for path in filter(None, [*audio, clinician_voice]):
+        if not path.is_file():
+            raise BadInput(f"{path} is a pipe or a device. Save the recording to a file first.")
     patient_turns = read_turns(turns.read_bytes(), name=turns.name) if turns else None
     screener = Screener(read_bundle(model), ScoringSettings())
     for path in audio:

@@ -41,6 +41,8 @@ class Opened:
     container: InputContainer
     tracks: list[AudioStream]
     declares_length: bool
+    bare_bytes: int
+    """The size of the audio in bare AAC, which has neither timestamps nor a length; 0 in other formats."""
 
     def declared_s(self, track: AudioStream) -> float:
         """Return the length that the file states for `track`, or 0 if it states none."""
@@ -77,7 +79,10 @@ def open_recording(file: BinaryIO, name: str) -> Iterator[Opened]:
     options = _OPTIONS | ({"ignore_length": "1"} if _wav_runs_past_its_size(file, name) else {})
     if _ends_inside_ogg_page(file) or _stated_size(file) > file.seek(0, io.SEEK_END):
         raise cut_short(name)
-    has_frame_count = _has_mp3_frame_count(file)
+    tag_size = _id3_size(file)
+    # Without a Xing or VBRI header in its first frame, an MP3's length is a guess from its first bit rate.
+    has_frame_count = any(mark in _read_at(file, tag_size, 64) for mark in (b"Xing", b"Info", b"VBRI"))
+    untagged_size = file.seek(0, io.SEEK_END) - tag_size
     file.seek(0)
     source = _Nameless(file)
     try:
@@ -86,7 +91,9 @@ def open_recording(file: BinaryIO, name: str) -> Iterator[Opened]:
             declares_length = has_frame_count if kind == "mp3" else kind not in _ESTIMATED_LENGTH
             if kind == "asf" and container.streams.video:  # each track is given the length of the longest
                 declares_length = False
-            yield Opened(container, _audio_tracks(container, name), declares_length)
+            yield Opened(
+                container, _audio_tracks(container, name), declares_length, untagged_size if kind == "aac" else 0
+            )
     except av.FFmpegError as error:
         raise unreadable(name) from error
     finally:
@@ -179,9 +186,8 @@ def _ends_inside_ogg_page(file: BinaryIO) -> bool:
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
-def _has_mp3_frame_count(file: BinaryIO) -> bool:
-    """Without the Xing or VBRI header in its first frame, an MP3's length is a guess from its first bit rate."""
+def _id3_size(file: BinaryIO) -> int:
     tag = _read_at(file, 0, 10)
-    tag_size = 10 + sum(byte << shift for byte, shift in zip(tag[6:], (21, 14, 7, 0), strict=False))
-    frame = _read_at(file, tag_size if tag.startswith(b"ID3") else 0, 64)
-    return any(mark in frame for mark in (b"Xing", b"Info", b"VBRI"))
+    if not tag.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << shift for byte, shift in zip(tag[6:], (21, 14, 7, 0), strict=False))

@@ -191,12 +191,8 @@ class _ByteTally:
 
 def _frames(opened: Opened, stream: AudioStream, name: str, tally: _ByteTally) -> Iterator[av.AudioFrame]:
     """Yield the frames of the packets that decode, and count the bytes of those that do not."""
-    # Bare AAC has neither timestamps nor a length. Damage shows only as a packet that is longer than its header says.
-    is_bare = opened.container.format.name == "aac"
     failed = False
     for packet in _packets(opened, [stream]):
-        if is_bare:
-            tally.lost += max(0, packet.size - (int.from_bytes(bytes(packet)[3:6]) >> 5 & 0x1FFF))
         try:
             frames = stream.decode(packet)
         except av.FFmpegError:
@@ -206,8 +202,10 @@ def _frames(opened: Opened, stream: AudioStream, name: str, tally: _ByteTally) -
             tally.decoded += packet.size
             failed = failed and not packet.size
             yield from frames
-    if is_bare and failed and tally.decoded:
-        raise cut_short(name)
+    if opened.bare_bytes and tally.decoded:
+        if failed:
+            raise cut_short(name)
+        tally.lost = max(0, opened.bare_bytes - tally.decoded)  # the demuxer steps over damage in silence
 
 
 class _Resampler:

@@ -136,8 +136,8 @@ class Screener:
         ]
         refusal = Unscorable(
             "several_speakers",
-            "It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a recording "
-            "of the clinician's voice; if only the patient speaks, set patient_speech to all.",
+            "It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a "
+            "recording of the clinician's voice; if only the patient speaks, set patient_speech to all.",
         )
         return NeedsInput(voices, self._unscorable(refusal, audio.seconds, 0, several.warnings))
 

@@ -1,0 +1,161 @@
+import io
+
+import numpy as np
+import pytest
+from scipy.signal import resample_poly
+
+from tests.support.speech import interview, silence, speak, wav
+from voxscreen import spans
+from voxscreen.models.decode import decode
+from voxscreen.models.frames import to_mask
+from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.segments import spoken_pieces
+from voxscreen.result import Unscorable
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE
+
+
+def find(samples, mode="auto", turns=None, clinician=None, **settings):
+    if clinician is not None:
+        clinician = io.BytesIO(clinician if isinstance(clinician, bytes) else wav(clinician))
+    selection = Selection(mode, turns, clinician)
+    audio = decode([io.BytesIO(wav(samples))], max_s=600, channel=selection.channel)
+    return find_speech(audio, selection, ScoringSettings(**settings))
+
+
+def refusal(*arguments, **options):
+    with pytest.raises(Unscorable) as raised:
+        find(*arguments, **options)
+    return raised.value.reason.code
+
+
+def codes(speech):
+    return [warning.code for warning in speech.warnings]
+
+
+def noise(seconds, level):
+    return np.random.default_rng(0).normal(0, level, round(seconds * SAMPLE_RATE))
+
+
+def noisy(samples, snr_db):
+    return 0.5 * (samples + noise(len(samples) / SAMPLE_RATE, samples.std() * 10 ** (-snr_db / 20)))
+
+
+def assert_is_patient(turns, truth):
+    right = spans.total(spans.intersect(turns, truth))
+    assert right > 0.95 * spans.total(turns)
+    assert right > 0.9 * spans.total(truth)
+
+
+def test_one_clean_voice_is_taken_whole():
+    speech = find(speak(30))
+    assert speech.turns == [(0, speech.audio_s)]
+    assert 25 < speech.speech_s <= speech.audio_s
+    assert speech.warnings == []
+
+
+def test_the_level_of_a_recording_does_not_matter():
+    loud, soft = find(speak(30)), find(speak(30) / 30)
+    assert soft.speech_s == pytest.approx(loud.speech_s, abs=0.5)
+    assert np.allclose(soft.samples, loud.samples, atol=0.01)
+
+
+def test_soft_slow_speech_keeps_its_long_pauses():
+    phrases = np.array_split(speak(30, voice=1, style="flat") / 50, 6)
+    samples = np.concatenate([part for phrase in phrases for part in (silence(6), phrase)][1:])
+    speech = find(samples + noise(len(samples) / SAMPLE_RATE, 3e-5))
+    assert speech.turns == [(0, speech.audio_s)]
+
+
+def test_long_silences_are_cut_out_and_times_stay_on_the_recordings_clock():
+    length_s = len(speak(30)) / SAMPLE_RATE
+    speech = find(np.concatenate([silence(45), speak(30), silence(70), speak(30), silence(120)]), "all")
+    assert np.allclose(speech.turns, [(45, 45 + length_s), (115 + length_s, 115 + 2 * length_s)], atol=0.6)
+    times = [speech.on_recording_clock(piece.start, piece.end) for piece in spoken_pieces(speech, 30)]
+    assert times[0] == pytest.approx((speech.turns[0][0], speech.turns[0][0] + 30))
+    assert times[1][1] - times[1][0] == pytest.approx(30 + speech.turns[1][0] - speech.turns[0][1], abs=0.001)
+
+
+def test_a_segment_without_speech_is_left_out():
+    speech = find(np.concatenate([speak(30)[: 20 * SAMPLE_RATE], silence(9), speak(30)]), "all")
+    starts = [piece.start / SAMPLE_RATE for piece in spoken_pieces(speech, 4)]
+    assert starts[:7] == [0, 4, 8, 12, 16, 28, 32]
+
+
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_silence_noise_and_a_few_words_are_too_little_speech(mode):
+    few_words = np.concatenate([speak(30)[: 12 * SAMPLE_RATE], noise(60, 0.05)])
+    for samples in (silence(0), silence(0.01), silence(40), noise(40, 0.1), few_words):
+        assert refusal(samples, mode) == "too_little_speech"
+
+
+def test_noise_warns_and_then_refuses():
+    assert codes(find(noisy(speak(30), 8), "all")) == ["some_noise"]
+    assert refusal(noisy(speak(30), -1)) == "poor_quality"
+
+
+def test_clipping_warns_and_then_refuses_at_any_level():
+    assert codes(find(speak(30) * 7, "all")) == ["some_clipping"]
+    assert refusal(np.clip(speak(30) * 50, -1, 1) / 10) == "poor_quality"
+
+
+def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
+    telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
+    assert refusal(telephone) == "narrow_band"
+    assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
+
+
+def test_turns_select_the_patient_and_must_fit_the_recording():
+    samples, truth, _ = interview()
+    assert np.allclose(find(samples, turns=truth).turns, truth, atol=0.01)
+    assert refusal(samples, turns=[(start * 1000, end * 1000) for start, end in truth]) == "turns_mismatch"
+    assert refusal(samples, turns=truth[:1]) == "too_little_speech"
+
+
+@pytest.mark.parametrize(("bleed", "gain"), [(0, 1), (0.2, 1), (0.1, 0.2), (0.1, 5)])
+def test_a_channel_selects_the_patient_even_if_it_also_hears_the_clinician(bleed, gain):
+    samples, truth, _ = interview()
+    patients = np.resize(to_mask(truth, len(samples)).repeat(512)[: len(samples)], len(samples))
+    near_patient, near_clinician = (samples * np.where(own, 1, bleed) for own in (patients, ~patients))
+    assert_is_patient(find(np.stack([near_clinician, gain * near_patient], axis=1) / 4, "right").turns, truth)
+
+
+def test_a_channel_that_is_like_the_other_does_not_pass_for_the_patients():
+    samples, _, _ = interview()
+    with pytest.raises(SeveralVoices):
+        find(np.stack([samples, 0.8 * samples], axis=1), "left")
+
+
+@pytest.mark.parametrize(("patient", "clinician"), [(0, 1), (2, 0)], ids=["a woman and a man", "two women"])
+def test_two_voices_are_never_scored_as_one(patient, clinician):
+    samples, truth, sample = interview(patient, clinician)
+    with pytest.raises(SeveralVoices) as raised:
+        find(samples)
+    _, second_to_speak = raised.value.turns
+    assert_is_patient(second_to_speak, truth)
+    assert_is_patient(find(samples, clinician=sample).turns, truth)
+    assert find(samples, "all").turns == [(0, len(samples) / SAMPLE_RATE)]
+
+
+def test_a_clinician_who_does_not_speak_removes_nothing():
+    speech = find(speak(30), clinician=interview()[2])
+    assert speech.turns == [(0, speech.audio_s)]
+    assert codes(speech) == ["clinician_not_heard"]
+
+
+def test_a_clinician_who_speaks_alone_is_not_taken_for_the_patient():
+    with pytest.raises(SeveralVoices):
+        find(np.concatenate([speak(30, 1, "flat"), speak(30, 1, "flat")]), clinician=interview()[2])
+
+
+def test_a_useless_sample_of_the_clinician_leads_to_a_question():
+    for sample in (b"notes", silence(20)):
+        with pytest.raises(SeveralVoices) as raised:
+            find(interview()[0], clinician=sample)
+        assert codes(raised.value) == ["clinician_voice_unusable"]
+
+
+def test_a_third_person_is_not_scored_with_the_patient():
+    samples, _, sample = interview(patient=1, clinician=2)
+    with pytest.raises(SeveralVoices):
+        find(np.concatenate([samples, silence(0.5), speak(30)]), clinician=sample)

@@ -1,0 +1,44 @@
+import pytest
+
+from voxscreen.errors import BadInput
+from voxscreen.turns import check_selection, read_turns
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "start,end,speaker\n0,1.5,clinician\n2,61.5,patient\n70,80,patient\n",
+        "Visit 3\r\n\r\nSpeaker;Start (s);End (s)\r\nPATIENT;70;80\r\n;;\r\n Patient ;2,0;61,5\r\n",
+        "start_time\tstop_time\tspeaker\tvalue\n2\t61.5\tParticipant\tyes, well\n70\t80\tParticipant\tno\n",
+        "start,end,speaker\n0:02,1:01.5,patient\n00:01:10,00:01:20,patient\n",
+        "2.000\t61.500\tpatient\n70.000\t80.000\tpatient\n",
+        ";; a comment\nSPEAKER a 1 2 59.5 <NA> <NA> patient <NA> <NA>\nSPEAKER\ta 1 70 10 <NA> <NA> Patient <NA>\n",
+        "start,end,speaker\n2,40,patient\n30,65,patient\n61.5,70,doctor\n70,80,patient\n",
+    ],
+    ids=["clean", "spreadsheet", "daic", "clock", "audacity", "rttm", "overlaps"],
+)
+def test_turns_read_the_same_in_every_form(text):
+    assert read_turns(text.encode()) == [(2, 61.5), (70, 80)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("start,end,speaker\n0,5,SPEAKER_00\n5,9,SPEAKER_01\n", "it names SPEAKER_00, SPEAKER_01"),
+        ("start,end,speaker\n9,5,patient\n", "line 2: the turn ends at 5 s, before"),
+        ("start,end,speaker\n-1,5,patient\n", "negative"),
+        ("start,end,speaker\nnan,5,patient\n", "start must be a number"),
+        ("start,end,speaker\n1,5,patient\n6,7,\n", "line 3: the turn has no speaker"),
+        ("start,end,speaker\n1,5,3,2,patient\n", "more cells than columns"),
+        ("SPEAKER a 1 0 5 - - patient -\nSPEAKER b 1 0 5 - - patient -\n", "several recordings"),
+        ("", "no header row"),
+    ],
+)
+def test_turns_that_cannot_be_trusted_are_refused_with_the_cause(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read_turns(text.encode())
+
+
+def test_all_speech_contradicts_a_clinicians_voice():
+    with pytest.raises(BadInput, match="only the patient speaks"):
+        check_selection("all", turns=False, clinician_voice=True)
