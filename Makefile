@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo test lint demo-model pins
+.DELETE_ON_ERROR:
 
 demo: .venv/installed
 	$(BIN)/voxscreen demo $(if $(PORT),--port $(PORT))
@@ -33,3 +34,7 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/installed
+
+# The passwords for docker compose. PostgreSQL keeps its first one, so an existing file is left alone.
+.env:
+	@umask 077 && $(PYTHON) -c 'import secrets; [print(f"{name}_PASSWORD={secrets.token_hex(24)}") for name in ("POSTGRES", "REDIS")]' > $@
