@@ -28,7 +28,7 @@ class FoldModel(nn.Module):
         self.bias = nn.Parameter(torch.zeros(()))
 
     def forward(self, batch: Mapping[str, Padded], pooled: Mapping[str, Tensor]) -> Tensor:
-        logits, _ = self.network(batch)
+        logits = self.network.score(batch)
         return self.network_share * logits + sum(pooled[name] @ head for name, head in self.heads.items()) + self.bias
 
 

@@ -41,7 +41,7 @@ def collate(segments: Sequence[Sequences], device: torch.device) -> dict[str, Pa
         lengths = torch.tensor([len(segment[modality]) for segment in segments])
         values = pad_sequence([segment[modality] for segment in segments], batch_first=True)
         real = torch.arange(values.shape[1]) < lengths[:, None]
-        batch[modality] = Padded(values.to(device), real.to(device))
+        batch[modality] = Padded(values.to(device), real.to(device, non_blocking=True))
     return batch
 
 
@@ -65,13 +65,11 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Padded) -> Padded:
         values = (batch.values - self.mean) / self.deviation
-        count, steps = batch.real.shape
-        rows = torch.arange(count, device=values.device)[:, None]
-        mirror = (batch.real.sum(dim=1, keepdim=True) - 1 - torch.arange(steps, device=values.device)) % steps
-        onward, _ = self.onward(values)
-        backward, _ = self.backward(values[rows, mirror])
-        backward = backward.gather(1, mirror[..., None].expand_as(backward))
-        return Padded(self.norm(torch.cat([onward, backward], dim=-1)), batch.real)
+        steps = torch.arange(values.shape[1], device=values.device)
+        mirror = ((batch.real.sum(dim=1, keepdim=True) - 1 - steps) % len(steps))[..., None]
+        onward = _recur(self.onward, values)
+        backward = _recur(self.backward, values.gather(1, mirror.expand_as(values)))
+        return Padded(self.norm(torch.cat([onward, backward.gather(1, mirror.expand_as(backward))], -1)), batch.real)
 
 
 class CrossAttention(nn.Module):
@@ -149,10 +147,25 @@ class Network(nn.Module):
         latent = self.featurizer(batch)
         return self.detector(latent)[:, 0].float(), latent
 
+    @torch.no_grad()
+    def score(self, batch: Mapping[str, Padded]) -> Tensor:
+        """The logits alone, for inference: in float16 on a GPU, and in float32 on a CPU."""
+        device = next(self.parameters()).device.type
+        with torch.autocast(device, enabled=device == "cuda"):
+            return self(batch)[0]
+
 
 def head(width: int, hidden: int, outputs: int) -> nn.Sequential:
     """The shape of both the detector and the discriminator (section IV-D)."""
     return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def _recur(lstm: nn.LSTM, values: Tensor) -> Tensor:
+    """cuDNN runs all the steps in one kernel only for one direction, in float16, on a multiple of eight rows."""
+    rows = len(values)
+    if values.is_cuda and rows % 8:
+        values = nn.functional.pad(values, (0, 0, 0, 0, 0, -rows % 8))
+    return lstm(values)[0][:rows]
 
 
 def _norm(width: int, architecture: Architecture) -> nn.Module:

@@ -8,13 +8,14 @@ import torch
 
 from voxscreen.models.network import Sequences, sequences
 from voxscreen.spec import Architecture
-from voxscreen.training.cache import Extracted
+from voxscreen.training.extracted import Extracted
 
 Pick = tuple[int, int]
 """A speaker's position in a list, and the number of one of the speaker's segments."""
 
 _MEMORY_BYTES = 2**30
-_LEAST_STEPS = 8  # in an epoch of mixed batches, so that patience means the same on a tiny corpus
+_DRAWS = 4  # segments of each speaker in an epoch of mixed batches, on average
+_LEAST_STEPS = 6  # so that patience means something on a tiny corpus too
 _SHORTEST_CROP = 0.6
 _DROPPED_CHANNELS = 0.15
 
@@ -32,7 +33,7 @@ class Loader:
         if kept := self._kept.get((speaker, number)):
             return kept
         found = sequences(speaker.segment(number), self.architecture)
-        found = {modality: values.to(self.device, copy=True) for modality, values in found.items()}
+        found = {modality: values.to(self.device) for modality, values in found.items()}
         size = sum(values.nbytes for values in found.values())
         if size <= self._room:
             self._room -= size
@@ -52,7 +53,7 @@ def speaker_steps(speakers: Sequence[Extracted], rng: np.random.Generator) -> It
 def mixed_steps(speakers: Sequence[Extracted], size: int, rng: np.random.Generator) -> Iterator[list[Pick]]:
     """An epoch in which the two classes alternate, and a talkative speaker comes up no more often than a quiet one."""
     classes = [[index for index, each in enumerate(speakers) if each.label == label] for label in rng.permutation(2)]
-    steps = max(_LEAST_STEPS, math.ceil(sum(map(len, speakers)) / size))
+    steps = max(_LEAST_STEPS, math.ceil(_DRAWS * len(speakers) / size))
     for step in range(steps):
         drawn = [int(rng.choice(classes[slot % 2])) for slot in range(step * size, (step + 1) * size)]
         yield [(index, int(rng.integers(len(speakers[index])))) for index in drawn]

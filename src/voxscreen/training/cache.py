@@ -5,24 +5,18 @@ So a new text model transcribes nothing, and an ablation computes nothing.
 """
 
 import hashlib
-import json
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
 
 from voxscreen import spans
 from voxscreen.models.decode import decode
-from voxscreen.models.features import POOLED, FeatureExtractor, SegmentFeatures
+from voxscreen.models.features import FeatureExtractor, SegmentFeatures
 from voxscreen.models.patient import Selection, find_speech
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.speech import Speech, too_little_speech
@@ -30,6 +24,17 @@ from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
 from voxscreen.training.corpus.speakers import Speaker, open_file
+from voxscreen.training.extracted import (
+    Extracted,
+    fingerprint,
+    read_features,
+    read_notes,
+    read_tensor,
+    write_features,
+    write_tensors,
+)
+
+Degrade = Callable[[np.ndarray], np.ndarray]
 
 _MIN_SPEECH_S = 5  # a speaker too brief for a screening still has a segment to learn from
 _HEARING = {"language", "whisper_model", "max_tokens"}
@@ -37,42 +42,6 @@ _DECIDED_BY = {
     "audio": _HEARING | {"segment_s", "audio_model", "n_fft", "hop_length", "n_mels"},
     "text": _HEARING | {"segment_s", "text_model"},
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Extracted:
-    """A speaker whose features are on disk, in a file for each modality."""
-
-    speaker: Speaker
-    files: dict[str, Path]
-    transcripts: list[str]
-    audio_frames: list[int]
-    measures: dict[str, float]
-    """Of the recording: its duration and quality. Empty in a text-only corpus."""
-
-    @property
-    def label(self) -> int:
-        return self.speaker.label
-
-    def __len__(self) -> int:
-        return len(self.transcripts)
-
-    def segment(self, number: int) -> SegmentFeatures:
-        segment = SegmentFeatures(audio_frames=self.audio_frames[number])
-        for modality, path in self.files.items():
-            with safe_open(path, "pt") as file:
-                setattr(segment, modality, file.get_tensor(str(number)))
-        segment.pooled = {name: rows[number] for name, rows in self.pooled.items()}
-        return segment
-
-    @cached_property
-    def pooled(self) -> dict[str, Tensor]:
-        """(segments, width) for each linear head."""
-        found = {}
-        for modality, path in self.files.items():
-            with safe_open(path, "pt") as file:
-                found |= {name: file.get_tensor(name).clone() for name in POOLED[modality]}
-        return found
 
 
 class FeatureCache:
@@ -85,32 +54,28 @@ class FeatureCache:
         self._settings = settings.model_copy(update={"min_speech_s": min(settings.min_speech_s, _MIN_SPEECH_S)})
         self._preprocessors: dict[str, Preprocessor] = {}
 
-    def extract(self, speaker: Speaker, degrade: Callable[[np.ndarray], np.ndarray] | None = None) -> Extracted:
+    def extract(self, speaker: Speaker, degrade: Degrade | None = None) -> Extracted:
         """Raises `Unscorable`. `degrade` changes the speech first, and its name is part of the key."""
         source = (speaker.digest, degrade and degrade.__name__)
         modalities = list(_DECIDED_BY) if self._spec.modality == "both" else [self._spec.modality]
         files = {modality: self._path(modality, _DECIDED_BY[modality], source) for modality in modalities}
-        if missing := {modality: path for modality, path in files.items() if _read_notes(path) is None}:
+        if missing := {modality: path for modality, path in files.items() if read_notes(path) is None}:
             if speaker.texts:
-                features, notes = self._read(speaker.texts), {"transcripts": speaker.texts, "measures": {}}
+                write_features(missing, self._read(speaker.texts), speaker.texts, {})
             else:
-                features, notes = self._listen(speaker, list(missing), degrade)
-            for modality, path in missing.items():
-                _write_features(path, modality, features, notes)
-        return Extracted(speaker, files, **_read_notes(files[modalities[0]]))
+                self._listen(speaker, missing, degrade)
+        return read_features(speaker, files)
 
     def _read(self, texts: Sequence[str]) -> list[SegmentFeatures]:
         size = self._settings.batch_size
         batches = (texts[at : at + size] for at in range(0, len(texts), size))
         return [segment for batch in batches for segment in self._extractor.extract(None, batch, None)]
 
-    def _listen(
-        self, speaker: Speaker, modalities: list[str], degrade: Callable[[np.ndarray], np.ndarray] | None
-    ) -> tuple[list[SegmentFeatures], dict[str, Any]]:
+    def _listen(self, speaker: Speaker, files: dict[str, Path], degrade: Degrade | None) -> None:
         speech = _find_speech(speaker, self._settings)
         if degrade:
             speech = replace(speech, samples=degrade(speech.samples.astype(np.float32)).astype(np.float16))
-        modality = "both" if len(modalities) > 1 else modalities[0]
+        modality = "both" if len(files) > 1 else next(iter(files))
         if modality not in self._preprocessors:
             spec = self._spec.model_copy(update={"modality": modality})
             self._preprocessors[modality] = Preprocessor(spec, self._settings, self._transcribe)
@@ -118,21 +83,17 @@ class FeatureCache:
         if not segments:
             raise too_little_speech(speech.speech_s, self._settings)
         measures = {"audio_s": speech.audio_s, "speech_s": speech.speech_s, **asdict(speech.quality)}
-        notes = {"transcripts": [segment.transcript for segment in segments], "measures": measures}
-        return [segment.features for segment in segments], notes
+        write_features(files, [each.features for each in segments], [each.transcript for each in segments], measures)
 
     def _transcribe(self, pieces: Sequence[np.ndarray], speech_s: Sequence[float]) -> list[Transcription]:
         heard = [hashlib.sha256(piece.tobytes()).hexdigest() for piece in pieces]
         path = self._path("transcript", _HEARING, (heard, list(speech_s)))
-        if _read_notes(path) is None:
+        if read_notes(path) is None:
             found = self._transcriber.transcribe(pieces, speech_s)
-            states = {str(number): each.states.contiguous() for number, each in enumerate(found)}
-            _write(path, states, [(each.text, each.languages) for each in found])
-        with safe_open(path, "pt") as file:
-            return [
-                Transcription(text, languages, file.get_tensor(str(number)).clone())
-                for number, (text, languages) in enumerate(_read_notes(path))
-            ]
+            states = {"states": torch.stack([each.states for each in found])}
+            write_tensors(path, states, [(each.text, each.languages) for each in found])
+        rows = zip(read_notes(path), read_tensor(path, "states"), strict=True)
+        return [Transcription(text, languages, states) for (text, languages), states in rows]
 
     def _path(self, kind: str, fields: set[str], source: object) -> Path:
         key = fingerprint(PREPROCESSING_VERSION, self._spec.model_dump(include=fields), source)
@@ -147,22 +108,6 @@ class FeatureCache:
         return FeatureExtractor(self._spec, self._settings)
 
 
-def fingerprint(*parts: object) -> str:
-    """A name for a file whose content follows from these JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, which becomes `path` only once it is whole."""
-    part = path.with_name(f"{path.name}.{os.getpid()}.part")
-    try:
-        yield part
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
-
-
 def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
     with ExitStack() as stack:
         files = [stack.enter_context(open_file(recording.file)) for recording in speaker.recordings]
@@ -175,23 +120,3 @@ def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
         own = [(0, end_s - start_s)] if recording.turns is None else recording.turns
         turns += spans.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
     return find_speech(audio, Selection(turns=turns), settings)
-
-
-def _write_features(path: Path, modality: str, features: Sequence[SegmentFeatures], notes: dict[str, Any]) -> None:
-    tensors = {str(number): getattr(segment, modality) for number, segment in enumerate(features)}
-    tensors |= {name: torch.stack([segment.pooled[name] for segment in features]) for name in POOLED[modality]}
-    _write(path, tensors, notes | {"audio_frames": [segment.audio_frames for segment in features]})
-
-
-def _write(path: Path, tensors: dict[str, Tensor], notes: object) -> None:
-    with replacing(path) as part:
-        save_file(tensors, part, {"notes": json.dumps(notes)})
-
-
-def _read_notes(path: Path) -> Any:
-    """None if the file is not there, or was cut short."""
-    try:
-        with safe_open(path, "pt") as file:
-            return json.loads(file.metadata()["notes"])
-    except (FileNotFoundError, SafetensorError):
-        return None

@@ -30,7 +30,7 @@ class Recipe(Frozen):
 
     adversary: bool = True
     reversal: float = Field(default=0.5, ge=0)
-    reversal_warmup: int = Field(default=0, ge=0, description="Epochs over which the reversal grows from 0.")
+    warmup_epochs: int = Field(default=0, ge=0, description="The reversal grows over these, and none of them is kept.")
     within_class: bool = Field(default=False, description="The adversary tells apart only speakers of one label.")
     learning_rate: float = Field(default=1e-5, gt=0, le=1)
     weight_decay: float = Field(default=1e-5, ge=0)
@@ -78,16 +78,14 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "default": {
         "frame_pool": 4,
         "skip_padding": True,
-        "reversal": 0.3,
-        "reversal_warmup": 10,
+        "warmup_epochs": 5,
         "within_class": True,
-        "learning_rate": 3e-4,
+        "learning_rate": 1e-4,
         "weight_decay": 0.01,
-        "plateau_patience": 2,
-        "max_epochs": 25,
+        "plateau_patience": 5,
+        "max_epochs": 15,
         "stopping": "best_epoch",
-        "stop_patience": 5,
-        "batch_segments": 8,
+        "batch_segments": 16,
         "standardise": True,
         "augment": True,
         "heads": True,

@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 from rich.progress import Progress
-from safetensors.torch import save_file
 
 from voxscreen.models.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
 from voxscreen.training.batches import Loader
-from voxscreen.training.cache import Extracted, fingerprint, replacing
 from voxscreen.training.config import Config, Recipe
 from voxscreen.training.decision import choose_thresholds, network_share
+from voxscreen.training.extracted import Extracted, fingerprint, write_tensors, write_whole
 from voxscreen.training.fit import Epoch, fit_network, network_logits
 from voxscreen.training.folds import Split, make_splits
 from voxscreen.training.heads import fit_heads
@@ -71,10 +70,8 @@ class CrossValidation:
         marker = weights.with_suffix(".json")
         if not (marker.exists() and weights.exists()):
             model, record = self._fit(split, recipe, progress)
-            with replacing(weights) as part:
-                save_file({name: tensor.cpu() for name, tensor in model.state_dict().items()}, part)
-            with replacing(marker) as part:
-                part.write_text(record.model_dump_json(), encoding="utf-8")
+            write_tensors(weights, model.state_dict())
+            write_whole(marker, record.model_dump_json().encode())
         return Fold(split, FoldRecord.model_validate_json(marker.read_bytes()), weights)
 
     def load(self, fold: Fold) -> FoldModel:

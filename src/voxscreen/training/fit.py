@@ -14,8 +14,8 @@ from voxscreen.errors import BadInput
 from voxscreen.models.network import Network, Sequences, collate
 from voxscreen.training.adversary import Adversary
 from voxscreen.training.batches import Loader, augment, mixed_steps, speaker_steps
-from voxscreen.training.cache import Extracted
 from voxscreen.training.config import Recipe
+from voxscreen.training.extracted import Extracted
 
 _SCORING_BATCH = 32
 
@@ -81,7 +81,7 @@ def fit_network(
     means = {name: encoder.get_buffer("mean") for name, encoder in network.featurizer.encoders.items()}
     history: list[Epoch] = []
     while len(history) < recipe.max_epochs and not should_stop(history, recipe, speakers=len(fit)):
-        reversal = recipe.reversal * min(1, (len(history) + 1) / (recipe.reversal_warmup + 1))
+        reversal = recipe.reversal * min(1, (len(history) + 1) / (recipe.warmup_epochs + 1))
         network.train()
         losses = []
         for picks in mixed_steps(fit, recipe.batch_segments, rng) if recipe.batch_segments else speaker_steps(fit, rng):
@@ -93,7 +93,7 @@ def fit_network(
         history.append(Epoch(depression, speaker, _validation_loss(network, validation, recipe, loader)))
         if not math.isfinite(sum(history[-1])):
             raise BadInput("Training diverged. Try a lower learning_rate, or --set precision=float32.")
-        if recipe.stopping == "paper" or best_epoch(history) == len(history):
+        if recipe.stopping == "paper" or _best_epoch(history, recipe) == len(history):
             kept = copy.deepcopy(network.state_dict())
         plateau.step(history[-1].validation)
         on_epoch()
@@ -101,8 +101,10 @@ def fit_network(
     return history
 
 
-def best_epoch(history: Sequence[Epoch]) -> int:
-    return 1 + int(np.argmin([epoch.validation for epoch in history]))
+def _best_epoch(history: Sequence[Epoch], recipe: Recipe) -> int:
+    """A few validation speakers often favour a network that has learnt nothing yet, so the warm-up cannot win."""
+    skipped = min(recipe.warmup_epochs, len(history) - 1)
+    return 1 + skipped + int(np.argmin([epoch.validation for epoch in history[skipped:]]))
 
 
 def should_stop(history: Sequence[Epoch], recipe: Recipe, *, speakers: int) -> bool:
@@ -110,21 +112,20 @@ def should_stop(history: Sequence[Epoch], recipe: Recipe, *, speakers: int) -> b
     if len(history) <= recipe.stop_patience:
         return False
     if recipe.stopping == "best_epoch":
-        return len(history) - best_epoch(history) >= recipe.stop_patience
+        return len(history) - _best_epoch(history, recipe) >= recipe.stop_patience
     recent = history[-recipe.stop_patience - 1 :]
     training = np.diff([speakers * (epoch.depression + epoch.speaker) for epoch in recent])
     validation = np.diff([epoch.validation for epoch in recent])
     return bool(all(abs(training) < recipe.stop_epsilon) or all(training > 0) or all(validation > 0))
 
 
-@torch.no_grad()
 def network_logits(network: Network, speakers: Sequence[Extracted], loader: Loader) -> list[Tensor]:
     """Each speaker's segment logits."""
     network.eval()
     segments = (loader.load(speaker, number) for speaker in speakers for number in range(len(speaker)))
     logits = []
     while batch := list(itertools.islice(segments, _SCORING_BATCH)):
-        logits.append(network(collate(batch, loader.device))[0])
+        logits.append(network.score(collate(batch, loader.device)))
     return list(torch.cat(logits).cpu().split([len(speaker) for speaker in speakers]))
 
 

@@ -13,10 +13,11 @@ from voxscreen.models.device import choose_device
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
-from voxscreen.training.cache import Extracted, FeatureCache
+from voxscreen.training.cache import FeatureCache
 from voxscreen.training.config import Config
 from voxscreen.training.corpus.speakers import Corpus, Speaker, raise_problems
 from voxscreen.training.crossval import CrossValidation
+from voxscreen.training.extracted import Extracted
 
 _MOST_LEFT_OUT = 1 / 3
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from voxscreen.training.cache import Extracted
+from voxscreen.training.extracted import Extracted
 from voxscreen.training.folds import Split
 from voxscreen.training.metrics import Estimate, auc
 

@@ -1,0 +1,99 @@
+"""A speaker's features on disk, and the files that a run keeps so that it can resume."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from voxscreen.models.features import POOLED, SegmentFeatures
+from voxscreen.training.corpus.speakers import Speaker
+
+
+@dataclass(frozen=True, eq=False)
+class Extracted:
+    """A speaker whose features are in a file for each modality. Only the pooled ones stay in memory."""
+
+    speaker: Speaker
+    files: dict[str, Path]
+    transcripts: list[str]
+    audio_frames: list[int]
+    measures: dict[str, float]
+    """Of the recording: its duration and quality. Empty in a text-only corpus."""
+
+    @property
+    def label(self) -> int:
+        return self.speaker.label
+
+    def __len__(self) -> int:
+        return len(self.transcripts)
+
+    def segment(self, number: int) -> SegmentFeatures:
+        sequences = {modality: read_tensor(path, str(number)) for modality, path in self.files.items()}
+        pooled = {name: rows[number] for name, rows in self.pooled.items()}
+        return SegmentFeatures(sequences.get("audio"), self.audio_frames[number], sequences.get("text"), pooled)
+
+    @cached_property
+    def pooled(self) -> dict[str, Tensor]:
+        """(segments, width) for each linear head."""
+        return {name: read_tensor(path, name) for modality, path in self.files.items() for name in POOLED[modality]}
+
+
+def write_features(
+    files: Mapping[str, Path], features: Sequence[SegmentFeatures], transcripts: list[str], measures: dict[str, float]
+) -> None:
+    notes = {"transcripts": transcripts, "measures": measures, "audio_frames": [each.audio_frames for each in features]}
+    for modality, path in files.items():
+        tensors = {str(number): getattr(segment, modality) for number, segment in enumerate(features)}
+        tensors |= {name: torch.stack([segment.pooled[name] for segment in features]) for name in POOLED[modality]}
+        write_tensors(path, tensors, notes)
+
+
+def read_features(speaker: Speaker, files: dict[str, Path]) -> Extracted:
+    return Extracted(speaker, files, **read_notes(files.get("audio") or files["text"]))
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:
+    """`notes` are any JSON value."""
+    content = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    write_whole(path, save(content, None if notes is None else {"notes": json.dumps(notes)}))
+
+
+def read_tensor(path: Path, name: str) -> Tensor:
+    with safe_open(path, "pt") as file:
+        return file.get_tensor(name).clone()  # a view would keep the whole file mapped
+
+
+def read_notes(path: Path) -> Any:
+    """None if the file is not there, or was cut short."""
+    try:
+        with safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["notes"])
+    except (FileNotFoundError, SafetensorError):
+        return None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Whatever interrupts this, `path` is never there in part."""
+    part = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        with part.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def fingerprint(*parts: object) -> str:
+    """A name for a file whose content follows from these JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

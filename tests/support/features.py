@@ -1,0 +1,51 @@
+"""Speakers with small made-up features, for testing training without any pretrained model."""
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from voxscreen.models.features import POOLED, SegmentFeatures
+from voxscreen.training.config import configure
+from voxscreen.training.corpus.speakers import Corpus, Speaker
+from voxscreen.training.crossval import CrossValidation
+from voxscreen.training.extracted import read_features, write_features
+
+WIDTH = 6
+QUIET = Progress(disable=True)
+SMALL = {f"{layer}_hidden": "8" for layer in ("audio", "text", "attention", "cross", "head")}
+QUICK = SMALL | {"max_epochs": "2", "warmup_epochs": "1", "learning_rate": "0.01"}
+
+
+def segment(seed, shift=0.0, frames=12, width=WIDTH):
+    """Noise around `shift`, with a number of tokens and of unpadded frames that depends on the seed."""
+    rng = np.random.default_rng(seed)
+
+    def noise(*shape):
+        return torch.tensor(rng.normal(size=(*shape, width)) + shift, dtype=torch.float32)
+
+    pooled = {name: noise() for names in POOLED.values() for name in names}
+    return SegmentFeatures(noise(frames), int(rng.integers(1, frames + 1)), noise(rng.integers(2, 9)), pooled)
+
+
+def speakers(folder, count=20, signal=1.0, seed=0):
+    """Odd speakers have label 1, and features that are higher by `signal`. Every voice has an offset of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(seed)
+    made = []
+    for number in range(count):
+        speaker = Speaker(f"s{number}", number % 2, fold=str(number // 2 % 5))
+        shift = signal * speaker.label + rng.normal(0, 0.3, WIDTH)
+        features = [segment([seed, number, index], shift) for index in range(2 + number % 3)]
+        files = {modality: folder / f"{modality}-{seed}-{signal}-{number}" for modality in POOLED}
+        write_features(files, features, ["some words"] * len(features), {})
+        made.append(read_features(speaker, files))
+    return made
+
+
+def cross_validation(extracted, folder, seed=0, device="cpu", **settings):
+    config = configure(Corpus("manifest", ""), "tiny", QUICK | settings)
+    return CrossValidation(extracted, config, seed=seed, folder=folder, device=torch.device(device))
+
+
+def all_folds(run):
+    return [run.fold(split, QUIET) for split in run.splits]

@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.features import QUIET, all_folds, cross_validation, segment, speakers
+from voxscreen.models.bundle import Thresholds, Widths
+from voxscreen.models.ensemble import FoldModel, segment_logits
+from voxscreen.spec import Architecture
+from voxscreen.training import metrics
+from voxscreen.training.crossval import mean_logit
+
+
+@pytest.fixture(scope="module")
+def people(tmp_path_factory):
+    return speakers(tmp_path_factory.mktemp("features"))
+
+
+def first_fold(extracted, folder, **settings):
+    run = cross_validation(extracted, folder, **settings)
+    return run.fold(run.splits[0], QUIET)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_the_network_and_the_blend_both_learn_a_plain_signal(people, tmp_path, recipe, device):
+    run = cross_validation(people, tmp_path, recipe=recipe, device=device, max_epochs="3")
+    folds = all_folds(run)
+    predictions = run.predictions(folds)
+    assert sorted(each.speaker.id for each in predictions) == sorted(each.speaker.id for each in people)
+    assert metrics.figures(predictions)["accuracy"].value >= 0.85
+    network = [logit for fold in folds for logit in fold.record.network_logits]
+    assert metrics.auc([each.label for each in predictions], network).value >= 0.9
+
+
+def test_labels_that_mean_nothing_give_chance_and_timid_probabilities(tmp_path):
+    run = cross_validation(speakers(tmp_path, count=60, signal=0), tmp_path, max_epochs="1")
+    predictions = run.predictions(all_folds(run))
+    auc = metrics.figures(predictions)["auc"]
+    assert auc.low < 0.5 < auc.high
+    assert metrics.brier(predictions).value < 0.29
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_nothing_about_the_test_fold_reaches_a_weight_or_a_threshold(people, tmp_path, recipe):
+    fold = first_fold(people, tmp_path / "a", recipe=recipe)
+    strangers = speakers(tmp_path, signal=-3, seed=1)
+    changed = list(people)
+    for index in fold.split.test:
+        changed[index] = replace(strangers[index], speaker=replace(people[index].speaker, label=1))
+    other = first_fold(changed, tmp_path / "b", recipe=recipe)
+    scores = {"logits", "network_logits"}
+    assert other.weights.read_bytes() == fold.weights.read_bytes()
+    assert other.record.model_dump(exclude=scores) == fold.record.model_dump(exclude=scores)
+    assert other.record.logits != fold.record.logits
+
+
+def test_the_same_seed_gives_the_same_weights_and_another_does_not(people, tmp_path):
+    weights = [
+        first_fold(people, tmp_path / str(n), seed=seed).weights.read_bytes() for n, seed in enumerate((1, 1, 2))
+    ]
+    assert weights[0] == weights[1] != weights[2]
+
+
+def test_an_interrupted_run_keeps_its_finished_folds_and_ends_as_an_unbroken_one(people, tmp_path):
+    finished = first_fold(people, tmp_path / "broken").weights
+    written = finished.stat().st_mtime_ns
+    resumed, whole = (cross_validation(people, tmp_path / name) for name in ("broken", "whole"))
+    whole.fold(whole.splits[0], QUIET)
+    assert resumed.fold(resumed.splits[0], QUIET).weights.stat().st_mtime_ns == written
+    torch.rand(5)
+    assert resumed.fold(resumed.splits[1], QUIET).record == whole.fold(whole.splits[1], QUIET).record
+
+
+def test_a_changed_setting_or_label_is_never_answered_from_an_old_fold(people, tmp_path):
+    relabelled = [*people[:-1], replace(people[-1], speaker=replace(people[-1].speaker, label=0))]
+    folds = [first_fold(people, tmp_path), first_fold(people, tmp_path, reversal="1"), first_fold(relabelled, tmp_path)]
+    assert len({tuple(fold.record.logits) for fold in folds}) == 3
+
+
+def test_the_papers_recipe_is_the_bare_network_with_the_one_half_rule(people, tmp_path):
+    record = first_fold(people, tmp_path, recipe="paper").record
+    assert record.thresholds == Thresholds(negative=0, positive=0)
+    assert record.logits == pytest.approx(record.network_logits, abs=0.01)
+
+
+def test_the_ensemble_is_the_mean_of_its_folds(people, tmp_path):
+    run = cross_validation(people, tmp_path)
+    models = [run.load(run.fold(split, QUIET)) for split in run.splits[:2]]
+    singly = [mean_logit([model], people[0]) for model in models]
+    assert mean_logit(models, people[0]) == pytest.approx(np.mean(singly), abs=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("trained_on", "served_on"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_fold_trained_on_one_device_scores_the_same_on_the_other(people, tmp_path, trained_on, served_on):
+    fold = first_fold(people, tmp_path, device=trained_on)
+    model = cross_validation(people, tmp_path, device=served_on).load(fold)
+    logits = [mean_logit([model], people[index]) for index in fold.split.test]
+    assert logits == pytest.approx(fold.record.logits, abs=0.01)
+
+
+@pytest.mark.gpu
+def test_a_network_of_the_papers_size_scores_the_same_on_a_gpu_alone_or_in_a_batch():
+    model = FoldModel(Architecture(), Widths(sequences={"audio": 384, "text": 384}, pooled={})).eval()
+    segments = [segment(seed, frames=938, width=384) for seed in range(5)]
+    expected = segment_logits([model], segments)
+    model.cuda()
+    assert segment_logits([model], segments) == pytest.approx(expected, abs=0.002)
+    assert segment_logits([model], segments[:1]) == pytest.approx(expected[:1], abs=0.002)
