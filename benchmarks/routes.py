@@ -85,7 +85,7 @@ def paper(job: Job) -> Run:
     @torch.no_grad()
     def run(watch: Stopwatch) -> list[str]:
         with watch("decoding"):
-            samples = decode_audio(io.BytesIO(job.recording))
+            samples, _ = librosa.load(io.BytesIO(job.recording), sr=SAMPLE_RATE)
             pieces = [samples[start:end] for start, end in cut(len(samples), spec.segment_s)]
         texts = []
         for at in range(0, len(pieces), batch_size):

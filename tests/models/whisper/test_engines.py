@@ -107,6 +107,11 @@ def test_decoding_stops_soon_after_every_row_has_ended(checkpoint, reference):
     assert len(tokens) < steps <= len(tokens) + 8
 
 
+def test_the_arithmetic_need_not_be_in_the_type_of_the_stored_weights(checkpoint, reference):
+    engine = FastEngine(checkpoint, checkpoint.task("en", 2), Arithmetic(CPU, torch.bfloat16))
+    assert engine.decode(reference.states[:1].bfloat16())[0] == [reference.tokens[0][:2]]
+
+
 def test_a_batch_that_overflowed_leaves_nothing_behind(checkpoint, reference):
     engine = build("fast in float32", checkpoint, max_tokens=8)
     engine.decode(torch.full_like(reference.states[:1], torch.nan))

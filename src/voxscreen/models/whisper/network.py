@@ -83,7 +83,7 @@ class Decoder:
 
     def step(self, tokens: Tensor, position: Tensor, written: Tensor, heard: Tensor) -> Tensor:
         """Add `tokens`, (batch,), to `written` at `position`, (1,), and return the next token's logits."""
-        x = (self._tokens[tokens] + self._positions[position]).unsqueeze(1)
+        x = (self._tokens[tokens].to(self._arithmetic.dtype) + self._positions[position]).unsqueeze(1)
         x -= x.mean(-1, keepdim=True)
         future = torch.arange(written.shape[-2], device=x.device).view(1, 1, 1, -1) > position
         mask = torch.where(future, -torch.inf, 0).to(written.dtype)
@@ -131,7 +131,7 @@ def _merge(x: Tensor) -> Tensor:
 def _join(*linears: nn.Linear, device: torch.device) -> tuple[Tensor, Tensor]:
     """The float32 weight and bias of one layer that does the work of several. Keys have no bias."""
     weight = torch.cat([linear.weight.to(device) for linear in linears])
-    bias = torch.cat([torch.zeros(linear.out_features) if linear.bias is None else linear.bias for linear in linears])
+    bias = torch.cat([torch.zeros_like(each.weight[:, 0]) if each.bias is None else each.bias for each in linears])
     return weight.float(), bias.to(device, torch.float32)
 
 

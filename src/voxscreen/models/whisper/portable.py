@@ -19,20 +19,19 @@ class PortableEngine:
 
     def __init__(self, checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -> None:
         self._checkpoint, self._task = checkpoint, task
-        folder, device = converted(checkpoint, settings), choose_device(settings)
-        with _torch_memory_errors():
-            self._model = ctranslate2.models.Whisper(str(folder), device.type, intra_threads=torch.get_num_threads())
+        self._folder, self._device = converted(checkpoint, settings), choose_device(settings)
+        self._model: ctranslate2.models.Whisper | None = None
 
     def encode(self, mels: Tensor) -> Tensor:
-        with _torch_memory_errors():
-            states = self._model.encode(_view(mels))
+        with self._loaded() as model:
+            states = model.encode(_view(mels))
         return torch.as_tensor(states if mels.is_cuda else np.asarray(states), device=mels.device)
 
     def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
         prompt, max_tokens = self._task.prompt, self._task.max_tokens
-        with _torch_memory_errors():
-            detected = [dict(pairs) for pairs in self._model.detect_language(_view(states))]
-            results = self._model.generate(
+        with self._loaded() as model:
+            detected = [dict(pairs) for pairs in model.detect_language(_view(states))]
+            results = model.generate(
                 _view(states),
                 [prompt] * len(states),
                 beam_size=1,
@@ -42,20 +41,23 @@ class PortableEngine:
         languages = [[row[f"<|{code}|>"] for code in self._checkpoint.languages] for row in detected]
         return [result.sequences_ids[0][:max_tokens] for result in results], torch.tensor(languages)
 
+    @contextmanager
+    def _loaded(self) -> Iterator[ctranslate2.models.Whisper]:
+        """On a full GPU CTranslate2 raises a plain RuntimeError, and the model's next call fails too: load it anew."""
+        try:
+            if self._model is None:
+                threads = torch.get_num_threads()
+                self._model = ctranslate2.models.Whisper(str(self._folder), self._device.type, intra_threads=threads)
+            yield self._model
+        except RuntimeError as error:
+            if not any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED", "bad_alloc")):
+                raise
+            self._model = None
+            raise torch.OutOfMemoryError(str(error)) from error
+
 
 def _view(tensor: Tensor) -> ctranslate2.StorageView:
     if tensor.is_cuda:
         torch.cuda.synchronize()  # CTranslate2 reads it on a stream of its own
         return ctranslate2.StorageView.from_array(tensor)
     return ctranslate2.StorageView.from_array(tensor.numpy())
-
-
-@contextmanager
-def _torch_memory_errors() -> Iterator[None]:
-    """CTranslate2 raises a plain RuntimeError when the GPU is full."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):
-            raise torch.OutOfMemoryError(str(error)) from error
-        raise
