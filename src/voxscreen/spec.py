@@ -23,7 +23,7 @@ class Pretrained(Frozen):
 class Spec(Frozen):
     """Everything that decides which tensors a recording becomes. It keys the feature cache."""
 
-    language: str
+    language: str = Field(pattern="^[a-z]{2,3}$", description="Whisper's code for it, such as en.")
     modality: Literal["audio", "text", "both"] = "both"
     segment_s: float = Field(default=30, ge=1, le=120)
     whisper_model: Pretrained

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
+from voxscreen.estimates import predictive_values
 from voxscreen.models.bundle import Thresholds
 from voxscreen.training import metrics
 from voxscreen.training.corpus.speakers import Speaker
@@ -36,7 +37,7 @@ def test_the_papers_confusion_matrix_gives_the_known_intervals_and_predictive_va
     found = metrics.figures(published)
     assert found["recall"][1:] == pytest.approx((0.869, 0.990), abs=0.001)
     assert found["specificity"][1:] == pytest.approx((0.790, 0.968), abs=0.001)
-    assert metrics.predictive_values(published, 0.1)["ppv"].value == pytest.approx(0.524, abs=0.001)
+    assert predictive_values(metrics.outcome_figures(published), 0.1)["ppv"].value == pytest.approx(0.524, abs=0.001)
 
 
 def test_a_perfect_auc_on_ten_speakers_is_not_certain():

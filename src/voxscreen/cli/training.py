@@ -116,12 +116,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Test a bundle on another corpus."""
-    from voxscreen.errors import BadInput
     from voxscreen.models.bundle import read_bundle
 
     model = read_bundle(bundle)
-    if out and (out / "bundle").exists():
-        raise BadInput(f"{out} holds the results of training, which this would overwrite. Choose another --out.")
     corpus = _usable(_read(path, for_training=False))
     from voxscreen.training.evaluate import evaluate
 

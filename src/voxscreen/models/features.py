@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from voxscreen.errors import BadInput
+from voxscreen.errors import BadInput, ModelUnavailable
 from voxscreen.models.descriptors import describe_prosody, describe_wording
 from voxscreen.models.device import choose_device
 from voxscreen.models.mel import LogMel
@@ -118,8 +118,11 @@ class FeatureExtractor:
         transformers.logging.set_verbosity_error()  # it lists the task layers that a bare encoder leaves unused
         transformers.logging.disable_progress_bar()
         folder = fetch(pretrained)
-        model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
-        if model.main_input_name != reads or model.config.is_encoder_decoder:
-            raise BadInput(f"{pretrained.name} does not fit: text needs a model like BERT, audio one like Wav2Vec2.")
         front = transformers.AutoTokenizer if reads == "input_ids" else transformers.AutoFeatureExtractor
-        return front.from_pretrained(folder), model.to(self._device).eval()
+        try:
+            model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+            if model.main_input_name != reads or model.config.is_encoder_decoder or model.config.pad_token_id is None:
+                raise BadInput(f"{pretrained.name} does not fit: text needs a model like BERT, audio like Wav2Vec2.")
+            return front.from_pretrained(folder), model.to(self._device).eval()
+        except (OSError, ValueError) as error:
+            raise ModelUnavailable(f"The model {pretrained.name} cannot be loaded: {error}") from error

@@ -21,6 +21,7 @@ _FOLD = "all"
 def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness_speakers: int) -> Findings:
     """Every speaker is a test speaker, whatever folds the corpus has."""
     spec, thresholds, progress = bundle.spec, bundle.contents.thresholds, workspace.progress
+    workspace.protect_training()
     if corpus.text_only and spec.modality != "text":
         raise BadInput("This bundle listens to audio, and the corpus has only text.")
     if corpus.language not in (None, spec.language):

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
@@ -12,10 +11,10 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
+from voxscreen.estimates import Estimate, Figures
 from voxscreen.result import Outcome
 from voxscreen.training.corpus.speakers import Speaker
 
-PREVALENCES = (0.05, 0.1, 0.2)
 _Z = stats.norm.ppf(0.975)
 _AGE_BANDS = ((0, "under 35"), (35, "35 to 54"), (55, "55 and over"))
 
@@ -41,16 +40,6 @@ class Prediction:
     def correct(self) -> bool:
         """By the one-half rule (Eq. 14)."""
         return (self.mean_logit > 0) == self.label
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
-Figures = dict[str, Estimate | None]
-"""A figure is None where nobody counts toward it, as recall is without patients."""
 
 
 def proportion(count: int, total: int) -> Estimate | None:
@@ -120,22 +109,6 @@ def brier(predictions: Sequence[Prediction]) -> Estimate:
     errors = weights * [(each.probability - each.label) ** 2 for each in predictions]
     value, margin = errors.mean(), stats.t.ppf(0.975, len(errors) - 1) * stats.sem(errors)
     return Estimate(float(value), float(max(0, value - margin)), float(min(1, value + margin)))
-
-
-def predictive_values(predictions: Sequence[Prediction], prevalence: float) -> Figures:
-    """How often a positive and a negative outcome would be right. The intervals join the ends of the rates' own."""
-    rates = outcome_figures(predictions)
-
-    def right(true: Estimate | None, false: Estimate | None, share: float) -> Estimate | None:
-        if true is None or false is None or not true.value + false.value:
-            return None
-        pairs = ((true.value, false.value), (true.low, false.high), (true.high, false.low))
-        return Estimate(*(hit * share / (hit * share + miss * (1 - share)) for hit, miss in pairs))
-
-    return {
-        "ppv": right(rates["patients_found"], rates["false_alarms"], prevalence),
-        "npv": right(rates["controls_cleared"], rates["patients_missed"], 1 - prevalence),
-    }
 
 
 def subgroups(predictions: Sequence[Prediction]) -> dict[str, dict[str, list[Prediction]]]:

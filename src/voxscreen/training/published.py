@@ -1,5 +1,6 @@
 """The paper's studies, with the accuracy, precision, recall and F1 that it reports on Androids, in percent."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -24,6 +25,14 @@ class Study:
     title: str
     base: dict[str, str]
     variants: list[Variant]
+
+    def narrowed(self, overrides: Mapping[str, str]) -> list[Variant]:
+        """`overrides` hold for every variant, so they can fix one axis of a grid."""
+        known = {variant.name: variant for variant in self.variants}
+        fixed = (
+            Variant({key: overrides.get(key, own) for key, own in each.settings.items()}) for each in self.variants
+        )
+        return list({variant.name: known.get(variant.name, variant) for variant in fixed}.values())
 
 
 _FULL_MODEL = "93.2±5.7 93.2±9.7 96.2±4.7 94.2±4.7"

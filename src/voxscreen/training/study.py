@@ -52,8 +52,9 @@ def run_study(
     overrides: Mapping[str, str],
     seeds: Sequence[int],
 ) -> Path:
-    """Return the path of the tables. `overrides` hold for every variant, so they can fix one axis of a grid."""
-    variants = _narrowed(study, overrides)
+    """Return the path of the tables."""
+    workspace.protect_training()
+    variants = study.narrowed(overrides)
     configs = [configure(corpus, preset, {**study.base, **overrides, **variant.settings}) for variant in variants]
     configs = [pin_models(config, corpus) for config in configs]  # a model that cannot be had stops it now, not later
     progress = workspace.progress
@@ -86,12 +87,6 @@ def run_study(
     tables = workspace.out / "study.md"
     render(tables.name, tables, **summary, corpus=corpus, preset=preset, common={**study.base, **overrides})
     return tables
-
-
-def _narrowed(study: Study, overrides: Mapping[str, str]) -> list[Variant]:
-    known = {variant.name: variant for variant in study.variants}
-    fixed = (Variant({key: overrides.get(key, own) for key, own in each.settings.items()}) for each in study.variants)
-    return list({variant.name: known.get(variant.name, variant) for variant in fixed}.values())
 
 
 def _compare(runs: Sequence[list[Prediction]], reference: Sequence[list[Prediction]]) -> dict[str, Any]:

@@ -6,7 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from voxscreen.models.bundle import MODEL_CARD, Bundle, Contents, Evaluation, Thresholds, read_bundle, seal_bundle
+from voxscreen.errors import BadInput
+from voxscreen.models.bundle import (
+    CONTENTS,
+    MODEL_CARD,
+    Bundle,
+    Contents,
+    Evaluation,
+    Thresholds,
+    read_bundle,
+    seal_bundle,
+)
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
@@ -20,6 +30,8 @@ from voxscreen.training.workspace import Workspace
 
 
 def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mapping[str, str], seed: int) -> Findings:
+    if workspace.bundle.exists() and not (workspace.bundle / CONTENTS).is_file():
+        raise BadInput(f"{workspace.bundle} is not a bundle, and would be replaced by one. Choose another --out.")
     config = pin_models(configure(corpus, preset, overrides), corpus)
     reporting, progress = config.reporting, workspace.progress
     features = workspace.extract(corpus, config.spec, split_problems)
@@ -45,7 +57,7 @@ def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mappi
         folds=folds,
         probe=probe_speakers(run, folds[0], progress) if reporting.probe else None,
     )
-    bundle = _write_bundle(workspace.out / "bundle", run, findings)
+    bundle = _write_bundle(workspace.bundle, run, findings)
     write_results(workspace.out, findings, bundle.id, run=seed)
     return findings
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from filelock import FileLock, Timeout
 from rich.progress import Progress
 
@@ -39,6 +40,15 @@ class Workspace:
     settings: ScoringSettings
     progress: Progress
 
+    @property
+    def bundle(self) -> Path:
+        return self.out / "bundle"
+
+    def protect_training(self) -> None:
+        """Refuse to write over the figures that belong to a bundle."""
+        if self.bundle.exists():
+            raise BadInput(f"{self.out} holds the results of training, which would be lost. Choose another --out.")
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Make the folder, and keep a second run out of it."""
@@ -49,24 +59,30 @@ class Workspace:
         except Timeout as error:
             raise BadInput(f"Another run is writing to {self.out}. Wait for it, or choose another --out.") from error
         except OSError as error:
+            raise BadInput(f"{error}. Mend that and run the command again: finished work is kept.") from error
+        except torch.OutOfMemoryError as error:
             raise BadInput(
-                f"Cannot write the results: {error}. Mend that and run again; finished work is kept."
+                "The GPU ran out of memory. Lower VOXSCREEN_BATCH_SIZE if that was while computing features, "
+                "and --set batch_segments=8 if while fitting. Finished work is kept."
             ) from error
 
     def extract(self, corpus: Corpus, spec: Spec, check: Callable[[Sequence[Speaker]], list[str]]) -> Features:
         """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
         cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
         speakers, left_out = [], {}
-        for speaker in self.progress.track(corpus.speakers, description="Features"):
+        task = self.progress.add_task("Features", total=len(corpus.speakers))
+        for speaker in corpus.speakers:
             try:
                 speakers.append(cache.extract(speaker))
             except Unscorable as error:
                 left_out[speaker.id] = str(error)
+            self.progress.advance(task)
             if len(left_out) > _MOST_LEFT_OUT * len(corpus.speakers):
-                problems = [f"Over a third of the speakers cannot be scored. Is the language {spec.language!r}?"]
+                problems = [f"Over a third of the speakers cannot be scored (with the language {spec.language})."]
                 break
         else:
             problems = check([each.speaker for each in speakers])
+        self.progress.remove_task(task)
         raise_problems(problems and problems + [f"Speaker {id_}: {why}" for id_, why in left_out.items()])
         return Features(speakers, left_out, cache)
 

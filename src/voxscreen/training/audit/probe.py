@@ -10,9 +10,10 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from voxscreen.estimates import Estimate
 from voxscreen.models.network import collate
 from voxscreen.training.crossval import CrossValidation, Fold
-from voxscreen.training.metrics import Estimate, proportion
+from voxscreen.training.metrics import proportion
 
 _MOST_SEGMENTS = 4  # of each speaker
 

@@ -9,13 +9,14 @@ import numpy as np
 from rich.progress import Progress
 from scipy import signal
 
+from voxscreen.estimates import Estimate
 from voxscreen.models.decode import decode
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.cache import FeatureCache
 from voxscreen.training.crossval import mean_logit
-from voxscreen.training.metrics import Estimate, Prediction, proportion
+from voxscreen.training.metrics import Prediction, proportion
 
 _BIT_RATE = 16_000
 _TELEPHONE_HZ = (300, 3400)

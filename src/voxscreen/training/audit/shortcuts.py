@@ -13,9 +13,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from voxscreen.estimates import Estimate
 from voxscreen.training.extracted import Extracted
 from voxscreen.training.folds import Split
-from voxscreen.training.metrics import Estimate, auc
+from voxscreen.training.metrics import auc
 
 _QUALITY = ("snr_db", "clipped", "bandwidth_hz")
 

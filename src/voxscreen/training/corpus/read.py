@@ -18,7 +18,7 @@ from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker,
 
 _MANIFEST = "manifest.csv"
 _DAIC_SESSION = re.compile(r"\d{3}_P\.zip")
-_TURN_SLACK_S = 1
+_TURN_SLACK_S = 5
 _WORDS_BEYOND_COINCIDENCE = 50
 
 
@@ -37,7 +37,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
         parts = _fingerprints(speaker, corpus, settings)
         turns = [recording.turns for recording in speaker.recordings]
         speaker.digest = _digest(repr((parts, turns, speaker.texts)).encode())
-        for part in set(parts):
+        for part in dict.fromkeys(filter(None, parts)):
             owners[part].append(speaker.id)
     for ids in dict.fromkeys(tuple(ids) for ids in owners.values() if len(ids) > 1):
         corpus.problems.append(
@@ -49,11 +49,11 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
 
 
 def _read_layout(path: Path) -> Corpus:
+    if (path / _MANIFEST).is_file():
+        return read_manifest(path / _MANIFEST)
     if not path.is_dir() and path.suffix.lower() != ".zip":
         return read_manifest(path)
     files = {file.name: file for file in (_walk(path) if path.is_dir() else _members(path))}
-    if path.is_dir() and (path / _MANIFEST).is_file():
-        return read_manifest(path / _MANIFEST)
     if is_androids(files):
         return read_androids(files)
     if is_daic(files):
@@ -92,9 +92,9 @@ def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
     """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
     with open_file(recording.file) as file:
         audio = decode([file], max_s=settings.max_audio_s)
-    if recording.turns and (last_s := recording.turns[-1][0]) > audio.seconds + _TURN_SLACK_S:
-        raise BadInput(f"It lasts {audio.seconds:.0f} s, but one of its turns starts at {last_s:.0f} s.")
-    return _digest(audio.samples.tobytes())
+    if recording.turns and (last_s := recording.turns[-1][1]) > audio.seconds + _TURN_SLACK_S:
+        raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {last_s:.0f} s.")
+    return _digest(audio.samples.tobytes()) if audio.samples.any() else ""  # silence is nobody's
 
 
 def _digest(data: bytes) -> str:

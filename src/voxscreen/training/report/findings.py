@@ -5,9 +5,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from voxscreen.estimates import Estimate, Figures, predictive_values
 from voxscreen.models.bundle import Thresholds
 from voxscreen.spec import Spec
 from voxscreen.training import metrics
@@ -16,7 +18,7 @@ from voxscreen.training.audit.robustness import Robustness
 from voxscreen.training.audit.shortcuts import Shortcut
 from voxscreen.training.corpus.speakers import Corpus
 from voxscreen.training.crossval import Fold
-from voxscreen.training.metrics import Figures, Prediction
+from voxscreen.training.metrics import Prediction
 
 SHORTCUTS = {
     "duration": "Duration alone",
@@ -29,6 +31,7 @@ DEGRADATIONS = {
     "telephone": "Telephone bandwidth",
     "noise": "White noise 15 dB below the speech",
 }
+_PREVALENCES = (0.05, 0.1, 0.2)
 _SMALL_CLASS = 30
 _FRAGILE = 0.2
 
@@ -49,7 +52,7 @@ class Findings:
     probe: Probe | None = None
     seen_in_training: int = 0
 
-    @property
+    @cached_property
     def pooled(self) -> Figures:
         outcomes = metrics.outcome_figures(self.predictions)
         return metrics.figures(self.predictions) | {"brier": metrics.brier(self.predictions)} | outcomes
@@ -59,7 +62,12 @@ class Findings:
         return sum(each.label for each in self.predictions)
 
     @property
-    def network_auc(self) -> metrics.Estimate | None:
+    def predictive_values(self) -> dict[float, Figures]:
+        """By prevalence. A demo has none, since it predicts nothing about anybody."""
+        return {} if self.demo else {share: predictive_values(self.pooled, share) for share in _PREVALENCES}
+
+    @property
+    def network_auc(self) -> Estimate | None:
         """Of the network without the heads."""
         logits = [logit for fold in self.folds for logit in fold.record.network_logits]
         return metrics.auc([each.label for each in self.predictions], logits) if logits else None
@@ -108,9 +116,7 @@ class Findings:
             "folds": folds,
             "network_auc": self.network_auc,
             "thresholds": self.thresholds.model_dump(),
-            "predictive_values": {
-                str(share): metrics.predictive_values(self.predictions, share) for share in metrics.PREVALENCES
-            },
+            "predictive_values": self.predictive_values,
             "subgroups": {
                 trait: {name: describe(members) for name, members in groups.items()}
                 for trait, groups in metrics.subgroups(self.predictions).items()

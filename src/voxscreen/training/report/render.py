@@ -5,8 +5,8 @@ from pathlib import Path
 import jinja2
 from scipy.special import expit
 
+from voxscreen.estimates import Estimate
 from voxscreen.training import metrics
-from voxscreen.training.metrics import Estimate
 from voxscreen.training.report import plots
 from voxscreen.training.report.findings import (
     DEGRADATIONS,

@@ -1,0 +1,186 @@
+"""The training commands, run as a user runs them, on small real models."""
+
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
+
+from tests.support import corpora
+from tests.support.features import QUICK
+from tests.support.speech import silence, wav, write_corpus
+from voxscreen.cli import app
+from voxscreen.demo import BUNDLE
+from voxscreen.errors import BadInput
+from voxscreen.models.bundle import read_bundle
+from voxscreen.models.patient import Selection
+from voxscreen.models.screener import Screener
+from voxscreen.settings import ScoringSettings
+
+SETTINGS = QUICK | {"text_model": "sentence-transformers/all-MiniLM-L6-v2"}
+OPTIONS = ["--preset=tiny", "--language=en", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
+MARKUP = "<script>alert(1)</script>"
+
+
+def voxscreen(*arguments):
+    result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def load(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return json.load(file) if path.suffix == ".json" else list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def voices(tmp_path_factory):
+    """A run on ten speakers whose label is audible, and one who says nothing."""
+    folder = tmp_path_factory.mktemp("voices")
+    manifest = write_corpus(folder)
+    corpora.write(folder / "mute.wav", wav(silence(10)))
+    corpora.write(manifest, manifest.read_text() + "mute,mute.wav,1\n")
+    voxscreen("train", manifest, "--out", folder / "run", *OPTIONS, "--set=robustness_speakers=1")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def texts(tmp_path_factory):
+    """A run on a text-only corpus with hostile names, and a Whisper that would fail to load."""
+    folder = tmp_path_factory.mktemp("texts")
+    manifest = corpora.text_corpus(folder / "manifest.csv", site=MARKUP)
+    corpora.write(manifest, manifest.read_text().replace("s0,", "=1+1,"))
+    (folder / "no-whisper").mkdir()
+    extra = [f"--set=whisper_model={folder / 'no-whisper'}", f"--set=terms=Research only {MARKUP}"]
+    voxscreen("train", manifest, "--out", folder / "run", *OPTIONS, *extra)
+    return folder
+
+
+def test_metrics_follow_from_the_predictions(voices):
+    rows, metrics = load(voices / "run" / "predictions.csv"), load(voices / "run" / "metrics.json")
+    labels, logits = [int(row["label"]) for row in rows], [float(row["mean_logit"]) for row in rows]
+    assert sorted(row["speaker"] for row in rows) == [f"s{number}" for number in range(10)]
+    assert [float(row["probability"]) for row in rows] == pytest.approx(expit(logits))
+    assert metrics["pooled"]["auc"] == roc_auc_score(labels, logits) >= 0.9
+    assert [{"accuracy", "precision", "recall", "f1", "auc"} <= fold.keys() for fold in metrics["folds"]] == [True] * 5
+    assert list(metrics["robustness"]) == ["lossy_coding", "telephone", "noise"]
+
+
+def test_a_speaker_who_cannot_be_scored_is_left_out_openly(voices):
+    assert list(load(voices / "run" / "metrics.json")["left_out"]) == ["mute"]
+    assert "Left out mute" in (voices / "run" / "report.html").read_text(encoding="utf-8")
+
+
+def test_evaluate_scores_as_a_screening_does_and_notices_its_own_training_speakers(voices, tmp_path):
+    run = voices / "run"
+    options = ["--out", tmp_path, "--features", run / "features", "--robustness-speakers=0"]
+    assert "10 of these speakers were in the bundle's" in voxscreen("evaluate", run / "bundle", voices, *options)
+    with (voices / "s0.wav").open("rb") as file:
+        result = Screener(read_bundle(run / "bundle"), ScoringSettings()).screen([file], Selection("all"))
+    assert result.mean_logit == pytest.approx(float(load(tmp_path / "predictions.csv")[0]["mean_logit"]), abs=1e-5)
+
+
+def test_running_again_resumes_and_gives_the_same_bundle(voices):
+    run = voices / "run"
+    first, (lost, *kept) = read_bundle(run / "bundle").id, sorted((run / "folds").glob("*.json"))
+    lost.unlink()
+    times = {path: path.stat().st_mtime_ns for path in [*kept, *(run / "features").iterdir()]}
+    voxscreen("train", voices / "manifest.csv", "--out", run, *OPTIONS, "--set=robustness_speakers=1")
+    assert read_bundle(run / "bundle").id == first
+    assert times == {path: path.stat().st_mtime_ns for path in times}
+
+
+def test_the_wrong_language_stops_training_early(voices, tmp_path):
+    with pytest.raises(BadInput, match=r"(?s)Over a third.*sounds like the language 'en'"):
+        voxscreen("train", voices, "--out", tmp_path, *OPTIONS, "--language=it", "--set=max_tokens=4")
+
+
+def test_a_text_model_carries_over_to_new_speakers(texts, tmp_path):
+    other = corpora.text_corpus(tmp_path / "other.csv", seed=1)
+    found = json.loads(voxscreen("evaluate", texts / "run" / "bundle", other, "--json"))
+    assert (found["pooled"]["auc"], found["seen_in_training"]) == (1, 0)
+
+
+def test_no_transcript_is_in_the_bundle_or_the_report(texts):
+    files = [*(texts / "run" / "bundle").iterdir(), *(texts / "run").glob("*.*")]
+    content = b"".join(path.read_bytes() for path in files)
+    assert [word for words in corpora.WORDS for word in words if word.encode() in content] == []
+
+
+def test_the_report_is_self_contained_and_says_when_a_shortcut_does_as_well(texts):
+    page = (texts / "run" / "report.html").read_text(encoding="utf-8")
+    assert {link[:10] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image"}
+    assert "Word counts alone (TF-IDF) does as well as the model" in page
+    assert "Research only" in page
+    assert "Research only" in (texts / "run" / "bundle" / "model-card.md").read_text(encoding="utf-8")
+
+
+def test_users_text_stays_text(texts):
+    assert "<script" not in (texts / "run" / "report.html").read_text(encoding="utf-8")
+    assert "'=1+1" in [row["speaker"] for row in load(texts / "run" / "predictions.csv")]
+
+
+def test_a_grid_study_repeats_each_variant_and_resumes(texts, tmp_path):
+    grid = corpora.write(tmp_path / "grid.toml", 'recipe = "paper"\nadversary = [true, false]\n')
+    command = ["study", grid, texts, "--out", tmp_path, "--runs=2", "--features", texts / "run" / "features", *OPTIONS]
+    tables = voxscreen(*command)
+    times = {path: path.stat().st_mtime_ns for path in (tmp_path / "folds").iterdir()}
+    assert voxscreen(*command) == tables
+    assert times == {path: path.stat().st_mtime_ns for path in (tmp_path / "folds").iterdir()}
+    rows = load(tmp_path / "study.json")["rows"]
+    assert [(row["settings"]["adversary"], sum(row["confusion"].values())) for row in rows] == [(True, 24), (False, 24)]
+    assert len(rows[1]["mcnemar_p"]) == 2
+    assert len(load(tmp_path / "predictions.csv")) == 48
+    assert "published" not in tables
+
+
+def test_a_study_of_androids_stands_beside_the_published_figures(voices, tmp_path):
+    folder = corpora.androids(tmp_path / "corpus")
+    for path in folder.glob("Interview-Task/audio_clip/*/*"):
+        path.unlink()
+    for number, id_ in enumerate(corpora.ANDROIDS_IDS[:10]):
+        shutil.copy(voices / f"s{number}.wav", folder / "Interview-Task" / "audio_clip" / id_ / f"{id_}_1.wav")
+    folds = folder / "fold-lists.csv"
+    folds.write_bytes(folds.read_bytes().rpartition(b"\r\n")[0])
+    options = ["--out", tmp_path / "study", "--runs=1", "--features", voices / "run" / "features", *OPTIONS]
+    tables = voxscreen("study", "table5", folder, *options)
+    assert re.search(r"modality=audio.*\n\| \*published\* \| \*73\.4±9\.5\*", tables)
+    assert "non-commercial" in tables
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (["evaluate", BUNDLE, "{texts}"], "only text"),
+        (["evaluate", "{texts}/run/bundle", "{texts}", "--out", "{texts}/run"], "results of training"),
+        (["train", "{texts}", "--out", "{texts}/manifest.csv"], "File exists"),
+        (["train", "{texts}/absent.csv", "--out", "{texts}/run"], "missing"),
+        (["study", "table9", "{texts}", "--out", "{texts}/study"], "table3, table5, table6"),
+        (["study", "{texts}/manifest.csv", "{texts}", "--out", "{texts}/study"], "not TOML"),
+    ],
+)
+def test_a_mistake_gets_a_message(texts, command, words):
+    with pytest.raises(BadInput, match=words):
+        voxscreen(*(str(each).format(texts=texts) for each in command))
+
+
+def test_corpus_check_loads_no_model_and_fails_on_a_problem(tmp_path):
+    folder = corpora.androids(tmp_path)
+    found = json.loads(voxscreen("corpus", "check", folder, "--json"))
+    assert (found["speakers"], found["positives"], found["fold_sizes"], found["problems"]) == (
+        12,
+        6,
+        [3, 3, 2, 2, 2],
+        [],
+    )
+    next(folder.glob("Interview-Task/audio_clip/*/8*.wav")).write_text("not audio")
+    command = [sys.executable, "-X", "importtime", "-m", "voxscreen", "corpus", "check", folder]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.count("Problem:")) == (1, 1)
+    assert "torch" not in done.stderr

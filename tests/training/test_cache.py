@@ -1,0 +1,78 @@
+from contextlib import ExitStack
+from dataclasses import asdict
+
+import pytest
+import torch
+
+from tests.support.speech import interview, speak, wav
+from voxscreen.demo import BUNDLE
+from voxscreen.models.bundle import read_bundle
+from voxscreen.models.decode import decode
+from voxscreen.models.patient import Selection, find_speech
+from voxscreen.models.preprocess import Preprocessor
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE, Pretrained
+from voxscreen.training.cache import FeatureCache
+from voxscreen.training.corpus.speakers import Recording, Speaker
+
+SPEC = read_bundle(BUNDLE).spec
+SETTINGS = ScoringSettings(device="cpu")
+
+
+@pytest.fixture(scope="module")
+def speaker(tmp_path_factory):
+    """A monologue, and then an interview with its turns."""
+    folder = tmp_path_factory.mktemp("speaker")
+    samples, turns, _ = interview()
+    (folder / "1.wav").write_bytes(wav(speak(8)))
+    (folder / "2.wav").write_bytes(wav(samples))
+    return Speaker("a", 1, [Recording(folder / "1.wav"), Recording(folder / "2.wav", turns)], digest="a")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, speaker):
+    folder = tmp_path_factory.mktemp("cache")
+    FeatureCache(folder, SPEC, SETTINGS).extract(speaker)
+    return folder
+
+
+def written(folder, kind=""):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob(f"{kind}*")}
+
+
+def test_training_and_serving_make_identical_tensors(speaker, folder):
+    with ExitStack() as stack:
+        audio = decode([stack.enter_context(each.file.open("rb")) for each in speaker.recordings], max_s=600)
+    first_s = len(speak(8)) / SAMPLE_RATE
+    turns = [(0, first_s), *((first_s + start, first_s + end) for start, end in speaker.recordings[1].turns)]
+    speech = find_speech(audio, Selection(turns=turns), SETTINGS)
+    served = [segment for batch in Preprocessor(SPEC, SETTINGS).batches(speech) for segment in batch]
+    cached = FeatureCache(folder, SPEC, SETTINGS).extract(speaker)
+    assert cached.transcripts == [segment.transcript for segment in served]
+    assert len(served) == 2
+    for number, segment in enumerate(served):
+        torch.testing.assert_close(asdict(cached.segment(number)), asdict(segment.features), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("modality", ["both", "audio", "text"])
+def test_an_ablation_computes_nothing(speaker, folder, modality):
+    before = written(folder)
+    segment = FeatureCache(folder, SPEC.model_copy(update={"modality": modality}), SETTINGS).extract(speaker).segment(0)
+    assert (segment.audio is None, segment.text is None) == (modality == "text", modality == "audio")
+    assert written(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"), [({"text_model": Pretrained(name=SPEC.text_model.name)}, "text"), ({"n_mels": 64}, "audio")]
+)
+def test_another_extractor_adds_its_own_features_and_transcribes_nothing(speaker, folder, change, kind):
+    before = written(folder)
+    FeatureCache(folder, SPEC.model_copy(update=change), SETTINGS).extract(speaker)
+    assert [name.split("-")[0] for name, _ in written(folder).items() - before.items()] == [kind]
+
+
+def test_a_file_that_was_cut_short_is_computed_again(speaker, folder):
+    cache = FeatureCache(folder, SPEC, SETTINGS)
+    path, expected = cache.extract(speaker).files["audio"], cache.extract(speaker).segment(1).audio
+    path.write_bytes(path.read_bytes()[:-100])
+    assert torch.equal(cache.extract(speaker).segment(1).audio, expected)

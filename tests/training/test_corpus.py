@@ -1,0 +1,161 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import corpora
+from tests.support.corpora import sound, table, write
+from voxscreen.settings import ScoringSettings
+from voxscreen.training.corpus.read import read_corpus
+from voxscreen.training.folds import fold_sizes, make_splits, split_problems
+
+
+def read(path):
+    return read_corpus(Path(path), ScoringSettings(), split_problems)
+
+
+def facts(corpus):
+    assert corpus.problems == []
+    return [(each.id, each.label, each.fold, each.sex, each.age, each.digest) for each in corpus.speakers]
+
+
+def mentions(corpus, *words):
+    return any(all(word in problem for word in words) for problem in corpus.problems)
+
+
+@pytest.fixture
+def rows(tmp_path):
+    for number in range(10):
+        sound(tmp_path / "audio" / f"{number}.wav")
+    body = [(f"s{n}", f"audio/{n}.wav", n % 2, n // 2, "female", 30.5) for n in range(10)]
+    return [("speaker", "audio", "label", "fold", "sex", "age"), *body]
+
+
+def test_androids_has_its_interview_folds_and_its_clips_in_the_order_spoken(tmp_path):
+    corpus = read(corpora.androids(tmp_path))
+    assert (corpus.problems, corpus.language) == ([], "it")
+    assert {each.id: each.fold for each in corpus.speakers} == {
+        id_: str(number % 5 + 1) for number, id_ in enumerate(corpora.ANDROIDS_IDS)
+    }
+    patient = corpus.speakers[1]
+    assert (patient.id, patient.label, patient.sex, patient.age) == ("80_PM24_1", 1, "male", 24)
+    assert [each.file.name for each in patient.recordings] == [f"80_PM24_1_{number}.wav" for number in (1, 2, 10)]
+
+
+@pytest.mark.parametrize("layout", [corpora.androids, corpora.daic])
+def test_a_zip_reads_as_its_folder_does(tmp_path, layout):
+    folder = layout(tmp_path / "download" / "corpus")
+    archive = shutil.make_archive(tmp_path / "corpus", "zip", tmp_path / "download")
+    assert facts(read(archive)) == facts(read(folder)) == facts(read(folder.parent))
+
+
+def test_an_incomplete_androids_says_who_and_what_is_missing(tmp_path):
+    folder = corpora.androids(tmp_path)
+    (folder / "fold-lists.csv").rename(folder / "fold-list.csv")
+    shutil.rmtree(folder / "Interview-Task" / "audio_clip" / "80_PM24_1")
+    assert mentions(read(folder), "80_PM24_1", "no clips")
+    (folder / "fold-list.csv").unlink()
+    assert mentions(read(folder), "fold-lists.csv is missing")
+
+
+def test_daic_takes_labels_from_scores_keeps_its_split_and_says_whom_it_leaves_out(tmp_path):
+    corpus = read(corpora.daic(tmp_path))
+    assert (corpus.problems, corpus.language) == ([], "en")
+    assert fold_sizes(corpus.speakers) == {"train": 9, "dev": 4, "test": 4}
+    assert all(each.label == int(each.id) % 2 for each in corpus.speakers)
+    assert corpus.speakers[0].recordings[0].turns == [(0.4, 0.9)]
+    assert [note.split(":")[0] for note in corpus.notes] == ["Left out 318", "Left out 373"]
+    (split,) = make_splits(corpus.speakers, seed=0)
+    parts = (split.fit, split.validation, split.test)
+    assert [{corpus.speakers[index].fold for index in part} for part in parts] == [{"train"}, {"dev"}, {"test"}]
+
+
+def test_daic_reads_sessions_that_are_still_zipped(tmp_path):
+    expected = facts(read(corpora.daic(tmp_path)))
+    for session in list(tmp_path.glob("*_P")):
+        shutil.make_archive(session, "zip", session)
+        shutil.rmtree(session)
+    assert facts(read(tmp_path)) == expected
+
+
+def test_daic_without_test_labels_is_tested_on_dev_and_validated_on_train(tmp_path):
+    (corpora.daic(tmp_path) / "full_test_split.csv").unlink()
+    corpus = read(tmp_path)
+    (split,) = make_splits(corpus.speakers, seed=0)
+    assert (split.fold, {corpus.speakers[index].fold for index in split.validation}) == ("dev", {"train"})
+
+
+def test_a_manifest_from_a_spreadsheet_reads_as_a_clean_one(tmp_path, rows):
+    lines = ["\ufeffOur corpus;;;;;", "", "Speaker ID;Audio;LABEL;Fold;Gender;Age"]
+    lines += [f" s{n} ;audio\\{n}.wav;{('FALSE', '1,0')[n % 2]};{n // 2},0;F;30,5" for n in reversed(range(10))]
+    saved = write(tmp_path / "saved.csv", "\r\n".join([*lines, ";;;;;"]))
+    assert facts(read(saved)) == facts(read(table(tmp_path / "manifest.csv", rows))) == facts(read(tmp_path))
+
+
+def test_every_problem_is_listed_at_once(tmp_path, rows):
+    shutil.copy(tmp_path / "audio" / "0.wav", tmp_path / "copy.wav")
+    write(tmp_path / "notes.wav", "not audio")
+    rows += [
+        ("s1", "gone.wav", 1, 0),
+        ("s2", "audio/2.wav", 1, 1),
+        ("s3", "audio/3.wav", 1, 4),
+        ("s4", "copy.wav", 0, 2),
+        ("s5", "notes.wav", 1, 2),
+        ("S6", "audio/6.wav", 0, 3),
+        ("s7", "audio/7.wav", "maybe"),
+        ("s8", "audio/8.wav", 0, 4, "", "old"),
+        ("", "audio/9.wav", 1),
+    ]
+    corpus = read(table(tmp_path / "manifest.csv", rows))
+    expected = [
+        ("gone.wav", "missing"),
+        ("s2", "two labels"),
+        ("s3", "two folds"),
+        ("s0, s4", "same audio"),
+        ("notes.wav", "could not be read"),
+        ("s6", "S6"),
+        ("line 18", "maybe"),
+        ("line 19", "age"),
+        ("line 20", "speaker is empty"),
+    ]
+    assert [words for words in expected if not mentions(corpus, *words)] == []
+    assert len(corpus.problems) == len(expected)
+
+
+def test_too_few_of_a_class_and_partial_folds_are_problems(tmp_path, rows):
+    corpus = read(table(tmp_path / "manifest.csv", [*rows[:-2], rows[-2][:3]]))
+    assert mentions(corpus, "Too few", "label 1: 4")
+    assert mentions(corpus, "have none: s8")
+
+
+def test_turns_that_run_past_their_recording_are_a_problem(tmp_path):
+    sound(tmp_path / "a.wav")
+    write(tmp_path / "a.csv", "start,end,speaker\n0,60,patient\n")
+    corpus = read(write(tmp_path / "manifest.csv", "speaker,audio,label,turns\na,a.wav,1,a.csv\n"))
+    assert mentions(corpus, "a.wav", "turns run to 60 s")
+
+
+def test_a_text_corpus_has_a_segment_for_each_row_and_no_two_speakers_alike(tmp_path):
+    path = corpora.text_corpus(tmp_path / "texts.csv")
+    corpus = read(path)
+    assert (corpus.problems, corpus.text_only, len(corpus.speakers[0].texts)) == ([], True, 2)
+    write(path, path.read_text() + f"x,{'word ' * 50},1\ny,{'Word ' * 50},1\nz,,1\n")
+    assert mentions(read(path), "x, y", "same text")
+    assert mentions(read(path), "z has no text")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.csv", None, "missing"),
+        ("a.csv", "", "no header"),
+        ("a.csv", "speaker,label\na,1", "`audio` column"),
+        ("a.zip", "not a zip", "Download it again"),
+        ("a.xlsx", "PK\3\4\0\0\0", "Save it as CSV"),
+    ],
+)
+def test_what_is_no_corpus_gets_one_clear_problem(tmp_path, name, content, words):
+    if content is not None:
+        write(tmp_path / name, content)
+    (problem,) = read(tmp_path / name).problems
+    assert words in problem
