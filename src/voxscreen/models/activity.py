@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voxscreen.models.frames import Mask, Samples, blocks
+from voxscreen.models.frames import Mask, Samples, map_blocks
 
 _SURE, _MAYBE = 0.5, 0.25  # a stretch must reach the first, and lasts while it stays above the second
 _TARGET_DB = -20
@@ -22,12 +22,14 @@ def find_voice(samples: Samples, levels: NDArray[np.float32]) -> Mask:
     # The detector hears every passage at one level, so a soft patient counts as much as a loud clinician.
     peaks = ndimage.uniform_filter1d(ndimage.maximum_filter1d(levels, _GAIN_FRAMES), _GAIN_FRAMES // 4)
     gains = 10 ** ((_TARGET_DB - np.maximum(peaks, np.percentile(levels, 99.9) - _MAX_BOOST_DB)) / 20)
-    probabilities = np.zeros(len(levels), np.float32)
-    at = 0
-    for block in blocks(samples):
-        frames = slice(at, at := at + len(block))
-        if block.any():
-            probabilities[frames] = get_vad_model()((block * gains[frames, None]).ravel()).ravel()
+    detector = get_vad_model()
+
+    def detect(block: NDArray[np.float32], place: slice) -> NDArray[np.float32]:
+        return (
+            detector((block * gains[place, None]).ravel()).ravel() if block.any() else np.zeros(len(block), np.float32)
+        )
+
+    probabilities = np.concatenate(list(map_blocks(detect, samples)))
     voiced = ndimage.binary_propagation(probabilities > _SURE, mask=probabilities > _MAYBE)
     voiced = ndimage.binary_opening(voiced, np.ones(_MIN_FRAMES, bool))
     if not voiced.any():

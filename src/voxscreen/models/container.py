@@ -21,6 +21,7 @@ _OPTIONS = {
     # Playlists are not among these, and no protocol is allowed: a file cannot name another file or an address.
     "format_whitelist": "wav,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
     "protocol_whitelist": "none",
+    "max_size": "262144",  # a WAV's packets are otherwise so small that handling them is most of the work
     "max_pixels": str(8192 * 4352),  # probing decodes a frame of each video track
 }
 _ESTIMATED_LENGTH = {"aac", "amr", "caf", "dss", "wav"}  # FFmpeg guesses these from the size of the file

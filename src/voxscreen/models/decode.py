@@ -257,10 +257,11 @@ def _downmix_weights(track: _Track) -> tuple[float, float]:
 
 def _add(mix: Samples, track: _Track, weights: tuple[float, float]) -> Samples:
     """Add the weighted channels of `track` to `mix`, which grows to fit."""
+    is_first = not len(mix)
     mix = np.pad(mix, (0, max(0, track.length - len(mix))))
     at = 0
     for block in track.blocks:
         mono = np.array(weights, np.float32) @ block.astype(np.float32) if len(block) == 2 else block[0]
-        mix[at : at + len(mono)] += mono
-        at += len(mono)
+        place = slice(at, at := at + len(mono))
+        mix[place] = mono if is_first else mix[place] + mono  # float16 arithmetic is slow
     return mix

@@ -1,6 +1,9 @@
 """Frames of 32 ms: the unit in which voice and level are measured."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +18,22 @@ FRAME = 512
 FRAME_S = FRAME / SAMPLE_RATE
 SILENCE_DB = -120.0
 
-_BLOCK_FRAMES = 2048
+_BLOCK_FRAMES = 1024  # fixed, whatever the number of cores: voice detection starts anew in each block
+
+T = TypeVar("T")
 
 
-def blocks(samples: Samples) -> Iterator[NDArray[np.float32]]:
-    """Yield the whole frames of `samples`, about a minute at a time, as (frames, FRAME)."""
+def map_blocks(function: Callable[[NDArray[np.float32], slice], T], samples: Samples) -> Iterator[T]:
+    """Apply `function` on all cores to each half minute of whole frames, as (frames, FRAME), and to its place."""
     frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
-    for at in range(0, len(frames), _BLOCK_FRAMES):
-        yield frames[at : at + _BLOCK_FRAMES].astype(np.float32)
+    places = (slice(at, at + _BLOCK_FRAMES) for at in range(0, len(frames), _BLOCK_FRAMES))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        yield from pool.map(lambda place: function(frames[place].astype(np.float32), place), places)
 
 
 def frame_levels(samples: Samples) -> NDArray[np.float32]:
     """Return each frame's power, without its DC offset, in dB below full scale."""
-    power = np.concatenate([np.zeros(0, np.float32), *(block.var(axis=1) for block in blocks(samples))])
+    power = np.concatenate([np.zeros(0, np.float32), *map_blocks(lambda block, _: block.var(axis=1), samples)])
     return 10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from voxscreen.models.frames import FRAME, FRAME_S, Mask, Samples, blocks
+from voxscreen.models.frames import FRAME, FRAME_S, Mask, Samples, map_blocks
 from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
@@ -39,15 +39,17 @@ def measure(samples: Samples, voiced: Mask) -> Quality:
     band_power = np.zeros(len(voiced))
     spectrum = np.zeros(FRAME // 2 + 1)
     magnitudes = np.zeros(2**15, np.int64)
-    at = 0
-    for block in blocks(samples):
-        frames = slice(at, at := at + len(block))
+
+    def analyse(block: NDArray[np.float32], place: slice) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         power = np.abs(fft.rfft(block * window)) ** 2
-        band_power[frames] = power[:, _SPEECH_BAND].sum(axis=1)
-        spectrum += power[voiced[frames]].sum(axis=0)
-        # A positive float16 sorts like its bits, which makes them the bins of a histogram.
-        bits = np.abs(block[voiced[frames]]).astype(np.float16).view(np.uint16)
-        magnitudes += np.bincount(bits.ravel(), minlength=len(magnitudes))
+        band_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
+        # A positive float sorts like its bits, so the leading ones serve as the bins of a histogram.
+        bins = np.abs(block[voiced[place]]).view(np.int32) >> 16
+        return power[voiced[place]].sum(axis=0), np.bincount(bins.ravel(), minlength=len(magnitudes))
+
+    for block_spectrum, block_magnitudes in map_blocks(analyse, samples):
+        spectrum += block_spectrum
+        magnitudes += block_magnitudes
     return Quality(_snr_db(band_power, voiced), _clipped_share(magnitudes), _bandwidth_hz(spectrum))
 
 
@@ -81,7 +83,7 @@ def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
 
 
 def _clipped_share(counts: NDArray[np.int64]) -> float:
-    magnitudes = np.arange(len(counts), dtype=np.uint16).view(np.float16)
+    magnitudes = (np.arange(len(counts), dtype=np.int32) << 16).view(np.float32)
     peak = magnitudes[np.searchsorted(counts.cumsum(), 0.999 * counts.sum())]
     return float(counts[magnitudes >= 0.85 * peak].sum() / counts.sum())
 
