@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from voxscreen.models.whisper.arithmetic import Arithmetic, Int8Arithmetic
+from voxscreen.models.whisper.arithmetic import Arithmetic, CudaArithmetic, Int8Arithmetic
 from voxscreen.models.whisper.engines import load_engine
 from voxscreen.models.whisper.fast import FastEngine
 from voxscreen.models.whisper.portable import PortableEngine
@@ -26,7 +26,7 @@ def build(name, checkpoint, max_tokens=MAX_TOKENS):
         case ["portable", "on", device]:
             return PortableEngine(checkpoint, task, ScoringSettings(device=device))
         case ["fast", "on", "cuda"]:
-            return FastEngine(checkpoint, task, Arithmetic(torch.device("cuda"), torch.float16))
+            return FastEngine(checkpoint, task, CudaArithmetic())
         case ["fast", "in", "int8"]:
             return FastEngine(checkpoint, task, Int8Arithmetic())
     return FastEngine(checkpoint, task, Arithmetic(CPU, torch.float32))
@@ -116,6 +116,13 @@ def test_a_batch_that_overflowed_leaves_nothing_behind(checkpoint, reference):
     engine = build("fast in float32", checkpoint, max_tokens=8)
     engine.decode(torch.full_like(reference.states[:1], torch.nan))
     assert engine.decode(reference.states[:1])[0] == [reference.tokens[0][:8]]
+
+
+@pytest.mark.parametrize("name", ON_GPU)
+def test_a_gpu_gives_the_same_answer_each_time(name, checkpoint, mels):
+    engine = build(name, checkpoint)
+    first, *others = (run(engine, name, mels.repeat(9, 1, 1)) for _ in range(4))
+    assert all(other.tokens == first.tokens and torch.equal(other.languages, first.languages) for other in others)
 
 
 @pytest.mark.parametrize("name", ON_GPU)

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Linear = Callable[[Tensor], Tensor]
 
@@ -32,6 +33,29 @@ class Arithmetic:
         return F.scaled_dot_product_attention(query, key, value, mask)
 
 
+class CudaArithmetic(Arithmetic):
+    """Float16, with the same answer each time.
+
+    For a single query PyTorch may pick a cuDNN kernel that is a tenth faster, but whose rounding varies from run to
+    run. A recording would then not always get the same words.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(torch.device("cuda"), torch.float16)
+
+    @staticmethod
+    def is_supported() -> bool:
+        return torch.cuda.get_device_capability() >= (8, 0)  # as flash attention needs
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+        if query.shape[-2] > 1:
+            return super().attend(query, key, value, mask)
+        if mask is not None:  # flash attention takes none, so ask twice
+            return super().attend(query.expand(-1, -1, 2, -1), key, value, mask)[:, :, :1]
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            return super().attend(query, key, value)
+
+
 class Int8Arithmetic(Arithmetic):
     """Products in int8 and attention in bfloat16, for a CPU with instructions for both.
 
@@ -41,6 +65,7 @@ class Int8Arithmetic(Arithmetic):
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
         self.attention_dtype = torch.bfloat16
+        self._has_amx = torch.cpu.get_capabilities().get("amx_bf16")
 
     @staticmethod
     def is_supported() -> bool:
@@ -64,19 +89,23 @@ class Int8Arithmetic(Arithmetic):
         return apply
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Plain products on a few heads at a time stay in the cache, and take half the time of the fused kernel."""
-        query = query * query.shape[-1] ** -0.5
-        q, k, v = (
-            x.to(torch.bfloat16, memory_format=torch.contiguous_format).flatten(0, 1) for x in (query, key, value)
-        )
-        heads = torch.get_num_threads() if q.shape[1] > 1 else len(q)
-        out = torch.empty_like(q)
-        for qs, ks, vs, outs in zip(*(x.split(heads) for x in (q, k, v, out)), strict=True):
-            scores = qs @ ks.mT
-            if mask is not None:
-                scores += mask[0]
-            torch.bmm(torch.softmax(scores, -1, out=scores), vs, out=outs)
-        return out.view(query.shape)
+        query, key, value = (x.to(torch.bfloat16, memory_format=torch.contiguous_format) for x in (query, key, value))
+        if self._has_amx and query.shape[-2] > 1:
+            return super().attend(query, key, value, mask)
+        return _attend_by_heads(query, key, value, mask)
+
+
+def _attend_by_heads(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """Plain products on a head for each thread stay in the cache. Without AMX, the fused kernel takes twice as long."""
+    q, k, v = (x.flatten(0, 1) for x in (query * query.shape[-1] ** -0.5, key, value))
+    heads = torch.get_num_threads() if q.shape[1] > 1 else len(q)
+    out = torch.empty_like(q)
+    for qs, ks, vs, outs in zip(*(x.split(heads) for x in (q, k, v, out)), strict=True):
+        scores = qs @ ks.mT
+        if mask is not None:
+            scores += mask[0]
+        torch.bmm(torch.softmax(scores, -1, out=scores), vs, out=outs)
+    return out.view(query.shape)
 
 
 def _scales(rows: Tensor) -> Tensor:

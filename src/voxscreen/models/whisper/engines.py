@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from voxscreen.models.device import choose_device
-from voxscreen.models.whisper.arithmetic import Arithmetic, Int8Arithmetic
+from voxscreen.models.whisper.arithmetic import Arithmetic, CudaArithmetic, Int8Arithmetic
 from voxscreen.models.whisper.checkpoint import Checkpoint, Task
 from voxscreen.models.whisper.fast import FastEngine
 from voxscreen.models.whisper.portable import PortableEngine
 from voxscreen.settings import ScoringSettings
 
-_MIN_CUDA_CAPABILITY = (8, 0)  # older cards lack PyTorch's fast attention kernels
 _MIN_CPU_WIDTH = 768  # whisper-small's
 
 
@@ -36,9 +35,8 @@ def load_engine(checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -
 
 
 def _fast_arithmetic(checkpoint: Checkpoint, settings: ScoringSettings) -> Arithmetic | None:
-    device = choose_device(settings)
     if settings.whisper_engine == "portable":
         return None
-    if device.type == "cuda":
-        return Arithmetic(device, torch.float16) if torch.cuda.get_device_capability() >= _MIN_CUDA_CAPABILITY else None
+    if choose_device(settings).type == "cuda":
+        return CudaArithmetic() if CudaArithmetic.is_supported() else None
     return Int8Arithmetic() if checkpoint.width >= _MIN_CPU_WIDTH and Int8Arithmetic.is_supported() else None

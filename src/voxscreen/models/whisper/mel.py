@@ -28,6 +28,6 @@ class LogMel(nn.Module):
         """Zero-pad each window, and return (batch, n_mels, 3000)."""
         samples = torch.zeros(len(windows), WINDOW_SAMPLES, device=self.power.mel_scale.fb.device)
         for row, window in zip(samples, windows, strict=True):
-            row[: len(window)].copy_(torch.from_numpy(np.require(window, np.float32, "CW")))
+            row[: len(window)].copy_(torch.from_numpy(np.require(window, np.float32, ["C", "W"])))
         bels = self.power(samples)[..., :-1].clamp(min=1e-10).log10()
         return ((bels.maximum(bels.amax((1, 2), keepdim=True) - 8) + 4) / 4).contiguous()

@@ -1,0 +1,64 @@
+"""Measures how far each engine's answers lie from those of Whisper in float32.
+
+python -m benchmarks.agreement words AUDIO TEXT [--whisper NAME] [--language it]
+python -m benchmarks.agreement logits BUNDLE AUDIO...
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import jiwer
+import torch
+import typer
+from faster_whisper import decode_audio
+from transformers.models.whisper.english_normalizer import BasicTextNormalizer
+
+from voxscreen.models.bundle import read_bundle
+from voxscreen.models.device import choose_device
+from voxscreen.models.patient import Selection
+from voxscreen.models.screener import Screener
+from voxscreen.models.whisper import engines
+from voxscreen.models.whisper.arithmetic import Arithmetic
+from voxscreen.models.whisper.transcriber import Transcriber
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
+
+app = typer.Typer()
+
+
+def each_engine() -> Iterator[tuple[str, ScoringSettings]]:
+    """The reference is the PyTorch engine in float32, which the tests hold to transformers token for token."""
+    settings = ScoringSettings(whisper_engine="auto")
+    with patch.object(engines, "_fast_arithmetic", return_value=Arithmetic(choose_device(settings), torch.float32)):
+        yield "float32", settings
+    yield "auto", settings
+    yield "portable", ScoringSettings(whisper_engine="portable")
+
+
+@app.command()
+def words(audio: Path, text: Path, whisper: str = "openai/whisper-large-v3-turbo", language: str = "en") -> None:
+    """The word error rate on AUDIO, in which TEXT is read aloud."""
+    spec = Spec(language=language, whisper_model=Pretrained(name=whisper), text_model=Pretrained(name="unused"))
+    samples, normalise = decode_audio(str(audio)), BasicTextNormalizer()
+    for engine, settings in each_engine():
+        (heard,) = Transcriber(spec, settings).transcribe([samples], [len(samples) / SAMPLE_RATE])
+        print(f"{engine:<10}{jiwer.wer(normalise(text.read_text('utf-8')), normalise(heard.text)):.1%}", flush=True)
+
+
+@app.command()
+def logits(bundle: Path, audio: list[Path]) -> None:
+    """The mean logit and outcome of each AUDIO, one patient's speech."""
+    reference = {}
+    for engine, settings in each_engine():
+        screener = Screener(read_bundle(bundle), settings)
+        for path in audio:
+            with path.open("rb") as file:
+                result = screener.screen([file], Selection("all"))
+            if result.mean_logit is not None:
+                shift = result.mean_logit - reference.setdefault(path, result.mean_logit)
+                print(f"{engine:<10}{path.name} {result.mean_logit:+.3f} ({shift:+.3f}) {result.outcome}", flush=True)
+
+
+if __name__ == "__main__":
+    app()
