@@ -8,7 +8,7 @@ from uuid import UUID
 
 from celery import Celery
 from kombu.exceptions import OperationalError
-from pydantic import SecretStr
+from pydantic import RedisDsn, SecretStr, TypeAdapter, ValidationError
 
 from voxscreen.errors import BadInput
 
@@ -20,8 +20,10 @@ log = logging.getLogger(__name__)
 
 def celery_app(url: SecretStr, installation: UUID) -> Celery:
     """The queue is named after the installation, so that several can share one Redis."""
-    if not url.get_secret_value().startswith(("redis://", "rediss://", "redis+socket://")):
-        raise BadInput("VOXSCREEN_BROKER_URL must look like redis://:password@host:6379/0.")
+    try:
+        TypeAdapter(RedisDsn).validate_python(url.get_secret_value())
+    except ValidationError:
+        raise BadInput("VOXSCREEN_BROKER_URL must look like redis://:password@host:6379/0.") from None
     app = Celery("voxscreen", broker=url.get_secret_value(), set_as_current=False)
     app.conf.update(
         task_default_queue=f"voxscreen.{installation}",

@@ -1,5 +1,6 @@
 """Puts the processes together: the api, with a worker of its own if there is no broker, and the Celery worker."""
 
+import logging
 import resource
 import signal
 import socket
@@ -15,6 +16,8 @@ from voxscreen.logs import configure_logging
 from voxscreen.store.store import Store
 from voxscreen.worker.sweeper import sweep_until
 from voxscreen.worker.worker import Worker
+
+log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -42,6 +45,7 @@ def run_api(store: Store, listener: socket.socket) -> None:
         config = uvicorn.Config(
             app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=round(settings.drain_s)
         )
+        log.info("Listening on %s port %d", *listener.getsockname()[:2])
         _Server(config, stopping).run([listener])
     finally:
         stopping.set()

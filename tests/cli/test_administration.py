@@ -85,8 +85,12 @@ def test_a_rotation_names_the_new_key_and_is_audited(voxscreen, location):
 
 
 def test_a_process_that_cannot_start_says_why(voxscreen, deployment, tmp_path):
-    with pytest.raises(BadInput, match="VOXSCREEN_BROKER_URL"):
-        voxscreen("worker")
+    for url in ("", "localhost", "redis://127.0.0.1:port/0"):
+        with pytest.raises(BadInput, match="VOXSCREEN_BROKER_URL"):
+            voxscreen("worker", broker_url=url)
+    bucket = {"s3_bucket": "b", "s3_access_key": "a", "s3_secret_key": "s", "s3_endpoint_url": "127.0.0.1:1"}
+    with pytest.raises(BadInput, match="VOXSCREEN_S3_ENDPOINT_URL"):
+        voxscreen("models", "add", demo.BUNDLE, **bucket)
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(BadInput, match="Cannot listen"):
         voxscreen("serve", "--port", taken.getsockname()[1])
     keyless = deployment.run("serve", key_dir=tmp_path / "empty")

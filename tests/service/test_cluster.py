@@ -3,14 +3,12 @@
 import base64
 import json
 import shutil
-from uuid import UUID
 
 import pytest
 
 from tests.support import faults
 from tests.support.bundles import clinical_copy
-from tests.support.deployment import Deployment, scorer_of
-from tests.support.rows import row_of
+from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, until
 from tests.support.service import skip_if_missing
 from voxscreen.models.bundle import read_bundle
@@ -87,14 +85,6 @@ def test_a_job_outlives_a_crash_of_postgresql_and_of_the_api(cluster, client, sa
 def test_an_api_that_cannot_write_accepts_nothing(cluster, client, sample):
     with faults.unable_to_write(cluster.api):
         assert client.upload(sample).status_code == 503
-
-
-def test_a_worker_that_cannot_write_costs_the_job_no_attempt(cluster, client, sample, expected):
-    with faults.unable_to_write(scorer_of(cluster.workers[0])):
-        screening = client.upload(sample).json()["id"]
-        until(lambda: cluster.logged("Attempt failed", screening))
-    assert logit(client, f"/v1/screenings/{screening}") == expected
-    assert row_of(cluster.store, UUID(screening)).failures == 0
 
 
 def test_a_screening_erased_during_scoring_stays_erased(cluster, client, sample, expected, s3):

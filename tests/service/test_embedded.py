@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import psutil
@@ -16,7 +17,7 @@ import pytest
 import voxscreen
 from tests.support import faults
 from tests.support.deployment import VOXSCREEN, Deployment
-from tests.support.rows import bytes_on_disk
+from tests.support.rows import bytes_on_disk, row_of
 from tests.support.servers import program, until
 from tests.support.service import skip_if_missing
 from tests.support.speech import interview, speak, wav
@@ -106,6 +107,20 @@ def test_every_line_of_the_log_is_json_and_a_request_can_be_followed(embedded, c
     assert embedded.logged("Accepted", address)[0]["request_id"] == response.headers["X-Request-ID"]
     assert set(until(lambda: embedded.logged("Scored", address))[0]["seconds"]) >= {"decoding", "scoring"}
     assert all(json.loads(line)["level"] for line in embedded.log_text().splitlines())
+
+
+def test_a_vault_that_cannot_be_read_for_a_while_costs_the_job_no_attempt(embedded, client, sample, tmp_path):
+    _, scorer = faults.hang(embedded, client.submit(sample))
+    screening = client.upload(sample).json()["id"]
+    file = embedded.store.settings.data_dir / "vault" / f"screenings-{screening}"
+    file.rename(tmp_path / "aside")
+    file.mkdir()
+    scorer.resume()
+    until(lambda: embedded.logged("Attempt failed", screening))
+    file.rmdir()
+    (tmp_path / "aside").rename(file)
+    assert client.settled(f"/v1/screenings/{screening}")["outcome"] == "demo_only"
+    assert row_of(embedded.store, UUID(screening)).failures == 0
 
 
 def test_doctor_passes_a_sound_installation_and_names_what_is_wrong(embedded, tmp_path):

@@ -93,7 +93,13 @@ def test_a_bucket_keeps_returns_and_deletes_ciphertext(s3, open_store, tmp_path)
     stored = keep(blobs, tmp_path, data)
     assert data[:64] not in s3.client().get_object(Bucket=bucket["s3_bucket"], Key="file")["Body"].read()
     with stored.open(blobs) as reader:
-        assert reader.part(stored.layout.parts[0]).read() == data
+        file = reader.part(stored.layout.parts[0])
+        for start in (2 * BLOCK, 0, BLOCK + 1):
+            file.seek(start)
+            assert file.read() == data[start:]
+    blobs.put("file", io.BytesIO(b"cut short"))
+    with pytest.raises(Damaged, match="cut short"), stored.open(blobs) as reader:
+        reader.read(BLOCK, 1)
     blobs.delete("file")
     blobs.delete("file")
     with pytest.raises(Damaged, match="no file"):

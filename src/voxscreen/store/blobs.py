@@ -1,15 +1,25 @@
 """Where the vault's bytes lie: in a folder or an S3 bucket. Neither sees anything but ciphertext."""
 
+import io
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store.errors import Damaged, Unavailable
+
+
+class Blob(Protocol):
+    """An open file."""
+
+    def read(self, start: int, size: int) -> bytes:
+        """Return fewer than `size` bytes only where the file ends."""
+
+    def close(self) -> None: ...
 
 
 class Blobs(Protocol):
@@ -18,8 +28,8 @@ class Blobs(Protocol):
     def put(self, name: str, source: BinaryIO) -> None:
         """Return only once the file would survive a power cut."""
 
-    def open(self, name: str) -> BinaryIO:
-        """Return the file, seekable."""
+    def open(self, name: str) -> Blob:
+        """Raises `Damaged` if the file is not there."""
 
     def delete(self, name: str) -> None:
         """Remove the file if it is there."""
@@ -36,12 +46,6 @@ def writing_to(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder}: {error.strerror}.") from error
-
-
-def scratch_file(folder: Path) -> BinaryIO:
-    """A file with no name, which a crash cannot leave behind."""
-    with writing_to(folder):
-        return tempfile.TemporaryFile(dir=folder)
 
 
 def _missing(name: str) -> Damaged:
@@ -67,21 +71,40 @@ class Folder:
             finally:
                 os.close(folder)
 
-    def open(self, name: str) -> BinaryIO:
-        try:
-            return (self._root / name).open("rb")
-        except FileNotFoundError:
-            raise _missing(name) from None
-        except OSError as error:
-            raise Unavailable(f"Cannot read {self._root}: {error.strerror}.") from error
+    def open(self, name: str) -> Blob:
+        return _File(self._root / name)
 
     def delete(self, name: str) -> None:
         with writing_to(self._root):
             (self._root / name).unlink(missing_ok=True)
 
 
+class _File:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._translating_errors():
+            self._file = path.open("rb")
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._translating_errors():
+            self._file.seek(start)
+            return self._file.read(size)
+
+    def close(self) -> None:
+        self._file.close()
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise _missing(self._path.name) from None
+        except OSError as error:
+            raise Unavailable(f"Cannot read {self._path.parent}: {error.strerror}.") from error
+
+
 class Bucket:
-    """Objects on an S3 server. One that is opened is first copied, still encrypted, to the data folder."""
+    """Objects on an S3 server."""
 
     def __init__(self, settings: Settings) -> None:
         import boto3  # a quarter of a second that a local vault need not pay
@@ -89,34 +112,41 @@ class Bucket:
 
         assert settings.s3_access_key and settings.s3_secret_key
         self._bucket = settings.s3_bucket
-        self._scratch = settings.data_dir
-        self._client = boto3.Session(
+        session = boto3.Session(
             aws_access_key_id=settings.s3_access_key.get_secret_value(),
             aws_secret_access_key=settings.s3_secret_key.get_secret_value(),
             region_name=settings.s3_region,
-        ).client(
-            "s3",
-            endpoint_url=settings.s3_endpoint_url,
-            config=Config(connect_timeout=5, retries={"mode": "standard"}, defaults_mode="legacy"),
         )
+        # Another mode of defaults, if the environment named one, would ask the cloud's metadata service for its region.
+        config = Config(connect_timeout=5, retries={"mode": "standard"}, defaults_mode="legacy")
+        try:
+            self._client = session.client("s3", endpoint_url=settings.s3_endpoint_url, config=config)
+        except ValueError as error:
+            raise BadInput(f"Check VOXSCREEN_S3_ENDPOINT_URL (https://...) and VOXSCREEN_S3_REGION. {error}") from error
 
     def put(self, name: str, source: BinaryIO) -> None:
-        with self._translated(name):
+        with self.translating_errors(name):
             self._client.put_object(Bucket=self._bucket, Key=name, Body=source)
 
-    def open(self, name: str) -> BinaryIO:
-        with self._translated(name), self._client.get_object(Bucket=self._bucket, Key=name)["Body"] as body:
-            copy = scratch_file(self._scratch)
-            shutil.copyfileobj(body, copy)
-            copy.seek(0)
-            return copy
+    def open(self, name: str) -> Blob:
+        return _Download(self, name)
 
     def delete(self, name: str) -> None:
-        with self._translated(name):
+        with self.translating_errors(name):
             self._client.delete_object(Bucket=self._bucket, Key=name)
 
+    def stream(self, name: str, start: int) -> BinaryIO:
+        """The object from `start` on."""
+        with self.translating_errors(name):
+            try:
+                return self._client.get_object(Bucket=self._bucket, Key=name, Range=f"bytes={start}-")["Body"]
+            except self._client.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] != "InvalidRange":
+                    raise
+                return io.BytesIO()
+
     @contextmanager
-    def _translated(self, name: str) -> Iterator[None]:
+    def translating_errors(self, name: str) -> Iterator[None]:
         from botocore.exceptions import BotoCoreError, ClientError
         from urllib3.exceptions import HTTPError
 
@@ -126,3 +156,27 @@ class Bucket:
             raise _missing(name) from None
         except (BotoCoreError, ClientError, HTTPError, OSError) as error:
             raise Unavailable(f"The bucket {self._bucket} cannot be used: {error}") from error
+
+
+class _Download:
+    """Reads on from one request for as long as it can, and makes another after a jump."""
+
+    def __init__(self, bucket: Bucket, name: str) -> None:
+        self._bucket = bucket
+        self._name = name
+        self._body = bucket.stream(name, 0)
+        self._position = 0
+
+    def read(self, start: int, size: int) -> bytes:
+        if start != self._position:
+            self._body.close()
+            self._body = self._bucket.stream(self._name, start)
+        data = b""
+        with self._bucket.translating_errors(self._name):
+            while len(data) < size and (more := self._body.read(size - len(data))):
+                data += more
+        self._position = start + len(data)
+        return data
+
+    def close(self) -> None:
+        self._body.close()

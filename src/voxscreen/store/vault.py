@@ -5,8 +5,9 @@ moved between files or dropped unnoticed.
 """
 
 import io
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,9 +16,8 @@ from typing import Any, BinaryIO, Literal, Self, cast
 from pydantic import BaseModel
 
 from voxscreen.errors import VoxscreenError
-from voxscreen.store.blobs import Blobs, scratch_file, writing_to
+from voxscreen.store.blobs import Blob, Blobs, writing_to
 from voxscreen.store.crypto import Key
-from voxscreen.store.errors import Unavailable
 
 BLOCK = 2**18
 
@@ -41,13 +41,14 @@ class Layout(BaseModel):
 
 
 class Spool:
-    """Encrypts parts as they arrive, into a nameless file, until they can go to the vault."""
+    """Encrypts parts as they arrive, into a nameless file that no crash can leave behind, until they can go to the vault."""
 
     def __init__(self, folder: Path) -> None:
         self.key = Key.generate()
         self.layout = Layout()
         self._folder = folder
-        self._file = scratch_file(folder)
+        with writing_to(folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed in __exit__)
         self._pending = bytearray()
         self._blocks = 0
 
@@ -92,7 +93,7 @@ class VaultFile:
     @contextmanager
     def open(self, blobs: Blobs) -> Iterator["Reader"]:
         """A failed read is raised again on leaving, in case a decoder took it for a flaw in the recording."""
-        with blobs.open(self.name) as ciphertext:
+        with closing(blobs.open(self.name)) as ciphertext:
             reader = Reader(ciphertext, self.key)
             try:
                 yield reader
@@ -104,7 +105,7 @@ class VaultFile:
 class Reader:
     """Decrypts the blocks that are asked for, and holds one at a time."""
 
-    def __init__(self, ciphertext: BinaryIO, key: Key) -> None:
+    def __init__(self, ciphertext: Blob, key: Key) -> None:
         self.failure: VoxscreenError | None = None
         self._ciphertext = ciphertext
         self._key = key
@@ -120,18 +121,12 @@ class Reader:
         number, offset = divmod(start, BLOCK)
         if number != self._number:
             try:
-                self._block, self._number = self._key.open(self._sealed(number), f"block {number}"), number
+                sealed = self._ciphertext.read(number * _sealed_block_size(), _sealed_block_size())
+                self._block, self._number = self._key.open(sealed, f"block {number}"), number
             except VoxscreenError as error:
                 self.failure = error
                 raise
         return self._block[offset : offset + size]
-
-    def _sealed(self, number: int) -> bytes:
-        try:
-            self._ciphertext.seek(number * _sealed_block_size())
-            return self._ciphertext.read(_sealed_block_size())
-        except OSError as error:
-            raise Unavailable(f"Cannot read the vault: {error.strerror}.") from error
 
 
 @cache
