@@ -25,7 +25,7 @@ def describe_prosody(samples: np.ndarray) -> np.ndarray:
     """Pitch, loudness, pauses and timbre. They depend neither on the gain nor, in expectation, on the duration."""
     samples = np.pad(samples, (0, max(0, _WINDOW + _HOP - len(samples))))
     frames = np.lib.stride_tricks.sliding_window_view(samples, _WINDOW)[::_HOP]
-    power = np.abs(fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32), _FFT)) ** 2
+    power = _power(frames)
     edges = np.array(_BAND_EDGES_HZ) * _FFT // SAMPLE_RATE
     bands = np.add.reduceat(power, edges, axis=1)[:, :-1] + _TINY
     level_db = 10 * np.log10(bands.sum(axis=1))
@@ -71,12 +71,16 @@ def describe_wording(text: str, filled: float) -> np.ndarray:
     )
 
 
+def _power(frames: np.ndarray) -> np.ndarray:
+    return np.abs(fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32), _FFT)) ** 2
+
+
 def _pitch(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's pitch in semitones and the height of its autocorrelation peak, corrected for the window's."""
     correlation = fft.irfft(power)
-    window = fft.irfft(np.abs(fft.rfft(np.hanning(_WINDOW), _FFT)) ** 2)
-    heights = correlation[:, _LAGS] / (correlation[:, :1] + _TINY) / (window[_LAGS] / window[0])
-    best = (heights - _OCTAVE_COST * np.log2(_LAGS)).argmax(axis=1)
+    window = fft.irfft(_power(np.ones(_WINDOW, np.float32)))
+    heights = correlation[:, _LAGS[0] : _LAGS[-1] + 1] / (correlation[:, :1] + _TINY) / (window[_LAGS] / window[0])
+    best = (heights - _OCTAVE_COST * np.log2(_LAGS, dtype=np.float32)).argmax(axis=1)
     return 12 * np.log2(SAMPLE_RATE / _LAGS[best]), heights[np.arange(len(best)), best]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -54,7 +55,11 @@ class FeatureExtractor:
         if self._spec.modality == "text" or pieces is None or whisper_states is None:
             segments = [SegmentFeatures() for _ in texts]
         else:
-            segments = [self._hear(piece, states) for piece, states in zip(pieces, whisper_states, strict=True)]
+            with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+                prosodies = threads.map(describe_prosody, pieces)
+                segments = [self._hear(piece) for piece in pieces]
+            for segment, states, prosody in zip(segments, whisper_states, prosodies, strict=True):
+                segment.pooled = {"whisper": states, "prosody": torch.from_numpy(prosody)}
         if self._spec.modality != "audio":
             filled = [1.0] * len(texts) if pieces is None else [len(piece) / self._length for piece in pieces]
             for segment, text, share, (last, blended) in zip(segments, texts, filled, self._read(texts), strict=True):
@@ -63,7 +68,7 @@ class FeatureExtractor:
                 segment.pooled["wording"] = torch.from_numpy(describe_wording(text, share))
         return segments
 
-    def _hear(self, piece: np.ndarray, whisper_states: Tensor) -> SegmentFeatures:
+    def _hear(self, piece: np.ndarray) -> SegmentFeatures:
         padded = np.pad(piece, (0, self._length - len(piece)))
         if self._spec.audio_model is None:
             audio = self._log_mel(torch.from_numpy(padded).to(self._device))
@@ -71,11 +76,7 @@ class FeatureExtractor:
             normaliser, model = self._audio_model
             values = normaliser(padded, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
             audio = model(values.to(self._device)).last_hidden_state[0]
-        return SegmentFeatures(
-            audio=audio.contiguous().cpu(),
-            audio_frames=math.ceil(len(audio) * len(piece) / self._length),
-            pooled={"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))},
-        )
+        return SegmentFeatures(audio.contiguous().cpu(), math.ceil(len(audio) * len(piece) / self._length))
 
     def _read(self, texts: Sequence[str]) -> list[tuple[Tensor, Tensor]]:
         """Each text's last hidden states and the mean of all its layers, both (tokens, width).
