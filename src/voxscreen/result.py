@@ -62,6 +62,7 @@ class Result(BaseModel):
     mean_logit: float | None = Field(default=None, description="The mean of the segments' logits.")
     audio_seconds: float = Field(default=0, description="The length of the recording; 0 if it could not be read.")
     speech_seconds: float = Field(default=0, description="The patient's speech, without its pauses.")
+    file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
     patient_turns: list[Span] = []
     segments: list[ScoredSegment] = []
     reasons: list[Reason] = []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -16,7 +16,7 @@ from voxscreen.models.frames import frame_levels
 from voxscreen.models.patient import Selection, SeveralVoices, find_speech
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speech import Speech
-from voxscreen.result import Caution, ModelRef, NeedsInput, Result, ScoredSegment, Span, Unscorable, Voice
+from voxscreen.result import Caution, ModelRef, NeedsInput, Reason, Result, ScoredSegment, Span, Unscorable, Voice
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 
@@ -30,6 +30,16 @@ Progress = Callable[[str, float], None]
 _SCORING_STARTS = 0.15
 _QUOTE_S = 8
 _QUOTE_WORDS = 20
+_SEVERAL_SPEAKERS = Reason(
+    code="several_speakers",
+    message="It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a "
+    "recording of the clinician's voice; if only the patient speaks, set patient_speech to all.",
+)
+
+
+class _Scores(NamedTuple):
+    segments: list[ScoredSegment]
+    warnings: list[Caution]
 
 
 class Screener:
@@ -54,21 +64,25 @@ class Screener:
         self, recordings: Iterable[BinaryIO], selection: Selection, progress: Progress = lambda stage, done: None
     ) -> Result:
         """Return the result, which may be `unscorable`. Raises `NeedsInput` if a person must pick the voice."""
-        audio_s = speech_s = 0.0
+        known = Result(outcome="unscorable", model=self._model)  # filled in stage by stage
         try:
             progress("decoding", 0)
             audio = decode(recordings, max_s=self._settings.max_audio_s, channel=selection.channel)
-            audio_s = audio.seconds
+            known.audio_seconds = round(audio.seconds, 2)
+            known.file_starts_s = [round(start_s, 3) for start_s in audio.starts_s]
             progress("finding_speech", 0.05)
             try:
                 speech = find_speech(audio, selection, self._settings)
             except SeveralVoices as several:
-                raise self._ask(audio, several) from None
+                known.reasons, known.warnings = [_SEVERAL_SPEAKERS], several.warnings
+                raise NeedsInput(self._voices(audio, several), known) from None
             del audio
-            speech_s = speech.speech_s
-            return self._score(speech, progress)
+            known.speech_seconds, known.warnings = round(speech.speech_s, 2), speech.warnings
+            return self._conclude(known, speech, self._score(speech, progress))
         except Unscorable as refusal:
-            return self._unscorable(refusal, audio_s, speech_s or refusal.speech_s)
+            known.speech_seconds = known.speech_seconds or round(refusal.speech_s, 2)
+            known.reasons = [refusal.reason]
+            return known
 
     @cached_property
     def _preprocessor(self) -> "Preprocessor":
@@ -82,7 +96,7 @@ class Screener:
 
         return Ensemble(self.bundle, self._settings)
 
-    def _score(self, speech: Speech, progress: Progress) -> Result:
+    def _score(self, speech: Speech, progress: Progress) -> _Scores:
         """Score, with ever smaller batches if the GPU runs out of memory."""
         import torch
 
@@ -96,7 +110,7 @@ class Screener:
             batch_size //= 2
             torch.cuda.empty_cache()
 
-    def _score_in_batches(self, speech: Speech, batch_size: int, progress: Progress) -> Result:
+    def _score_in_batches(self, speech: Speech, batch_size: int, progress: Progress) -> _Scores:
         count = len(spoken_pieces(speech, self.bundle.spec.segment_s))
         scored: list[ScoredSegment] = []
         foreign = 0
@@ -108,24 +122,26 @@ class Screener:
                 scored.append(ScoredSegment(start_s=start_s, end_s=end_s, logit=logit, transcript=segment.transcript))
                 foreign += segment.is_foreign
             progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
-        mean_logit = fmean(segment.logit for segment in scored)
-        if not np.isfinite(mean_logit):  # it would compare as below every threshold, and read as negative
-            raise ArithmeticError("the model's output is not a number")
         mixed = Caution(code="mixed_language", message=f"{foreign} of {count} segments may be in another language.")
-        return Result(
-            outcome=self.bundle.decide(mean_logit),
-            probability=float(expit(mean_logit)),
-            mean_logit=mean_logit,
-            audio_seconds=round(speech.audio_s, 2),
-            speech_seconds=round(speech.speech_s, 2),
-            patient_turns=[_rounded(turn) for turn in speech.turns],
-            segments=scored,
-            warnings=[*speech.warnings, mixed] if foreign else speech.warnings,
-            model=self._model,
+        return _Scores(scored, [mixed] if foreign else [])
+
+    def _conclude(self, known: Result, speech: Speech, scores: _Scores) -> Result:
+        mean_logit = fmean(segment.logit for segment in scores.segments)
+        if not np.isfinite(mean_logit):  # no threshold can judge it
+            raise ArithmeticError("the model's output is not a number")
+        return known.model_copy(
+            update={
+                "outcome": self.bundle.decide(mean_logit),
+                "probability": float(expit(mean_logit)),
+                "mean_logit": mean_logit,
+                "patient_turns": [_rounded(turn) for turn in speech.turns],
+                "segments": scores.segments,
+                "warnings": known.warnings + scores.warnings,
+            }
         )
 
-    def _ask(self, audio: Audio, several: SeveralVoices) -> NeedsInput:
-        voices = [
+    def _voices(self, audio: Audio, several: SeveralVoices) -> list[Voice]:
+        return [
             Voice(
                 id=str(number),
                 turns=[_rounded(turn) for turn in turns],
@@ -134,12 +150,6 @@ class Screener:
             )
             for number, turns in enumerate(several.turns, start=1)
         ]
-        refusal = Unscorable(
-            "several_speakers",
-            "It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a "
-            "recording of the clinician's voice; if only the patient speaks, set patient_speech to all.",
-        )
-        return NeedsInput(voices, self._unscorable(refusal, audio.seconds, 0, several.warnings))
 
     def _quote(self, audio: Audio, turns: list[Span], voice: list[Span]) -> str:
         """Return the first words of the longest turn."""
@@ -150,18 +160,6 @@ class Screener:
         samples *= 0.5 / np.abs(samples).max()
         (transcription,) = self._preprocessor.transcribe([samples], [end_s - start_s])
         return " ".join(transcription.text.split()[:_QUOTE_WORDS])
-
-    def _unscorable(
-        self, refusal: Unscorable, audio_s: float, speech_s: float, warnings: Iterable[Caution] = ()
-    ) -> Result:
-        return Result(
-            outcome="unscorable",
-            audio_seconds=round(audio_s, 2),
-            speech_seconds=round(speech_s, 2),
-            reasons=[refusal.reason],
-            warnings=list(warnings),
-            model=self._model,
-        )
 
 
 def _rounded(span: Span) -> Span:
