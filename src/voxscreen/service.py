@@ -13,6 +13,7 @@ from voxscreen import demo
 from voxscreen.app.factory import create_app
 from voxscreen.errors import BadInput
 from voxscreen.logs import configure_logging
+from voxscreen.models.bundle import read_bundle
 from voxscreen.store.store import Store
 from voxscreen.worker.sweeper import sweep_until
 from voxscreen.worker.worker import Worker
@@ -41,7 +42,7 @@ def run_api(store: Store, listener: socket.socket) -> None:
         working = Thread(target=worker.run, name="worker")
         working.start()
     try:
-        app = create_app(store, wake, stopping)
+        app = create_app(store, wake, stopping, read_bundle(demo.BUNDLE))
         config = uvicorn.Config(
             app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=round(settings.drain_s)
         )

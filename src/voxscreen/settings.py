@@ -1,13 +1,32 @@
 """Settings, read once from `VOXSCREEN_*` environment variables and passed in."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import Field, ModelWrapValidatorHandler, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    ModelWrapValidatorHandler,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from voxscreen.errors import BadInput
+
+
+def _origins(value: str | list[str]) -> list[str]:
+    """Write each as a browser does: in lower case, without a default port or a last slash."""
+    urls = [HttpUrl(text) for text in (value.replace(",", " ").split() if isinstance(value, str) else value)]
+    if any(url.path != "/" or url.query or url.fragment or url.username or "*" in str(url) for url in urls):
+        raise ValueError("name each origin in full and without a path, as in https://portal.example.org")
+    return [str(url).removesuffix("/") for url in urls]
+
+
+Origins = Annotated[list[str], NoDecode, BeforeValidator(_origins)]
 
 
 class ScoringSettings(BaseSettings):
@@ -73,6 +92,21 @@ class Settings(ScoringSettings):
     audio_retention_days: float = Field(
         default=30, gt=0, le=36_500, description="How long after its upload a recording is deleted. The result stays."
     )
+
+    session_idle_s: float = Field(
+        default=1800, gt=0, le=10**8, description="How long a browser stays signed in without being used."
+    )
+    session_max_s: float = Field(default=12 * 3600, gt=0, le=10**8, description="How long it stays signed in at most.")
+    cors_origins: Origins = Field(
+        default_factory=list,
+        description="Origins whose pages may call the API with a key, separated by commas. Unset: none.",
+    )
+    webhook_origins: Origins = Field(
+        default_factory=list,
+        description="The only origins that webhooks may go to, such as `https://portal.example.org`, separated by "
+        "commas. Unset: no webhooks.",
+    )
+    webhook_timeout_s: float = Field(default=10, gt=0, le=300, description="How long a webhook may take to answer.")
 
     lease_s: float = Field(default=30, ge=1, description="How long a worker may be silent before it counts as dead.")
     job_timeout_s: float = Field(

@@ -2,68 +2,96 @@ import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from tests.support.portal import signed_in
 from tests.support.rows import bytes_on_disk
-from tests.support.service import RESULT, both_databases
-from voxscreen.result import Voice
+from tests.support.service import both_databases
 from voxscreen.store import accounts
 from voxscreen.store.audit import Actor
 
-OPEN = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
-BODIES = {"/v1/screenings/{screening_id}/patient": {"voice": "all"}}
+OPEN = {("GET", path) for path in ("/healthz", "/readyz", "/metrics", "/sign-in", "/docs", "/openapi.json")}
+OPEN |= {("HEAD", "/openapi.json"), ("POST", "/v1/session")}
+BODIES = {
+    "/v1/screenings/{screening_id}/patient": {"voice": "all"},
+    "/v1/screenings/{screening_id}/review": {"decision": "agree"},
+    "/v1/screenings/{screening_id}/confirmation": {"phq9": 3},
+    "/v1/screenings/search": {"patient_ref": "private"},
+    "/v1/session/password": {"password": "old", "new_password": "long enough to pass"},
+    "/v1/clinic": {"prevalence": 0.5},
+}
+LISTS = ("/v1/screenings", "/v1/clinicians", "/v1/webhooks", "/v1/clinic")
+
+
+@pytest.fixture
+def api(start_api, receiver):
+    return start_api(webhook_origins=receiver.origin)
 
 
 @pytest.fixture
 def ids(api, client):
     """A value for each path parameter, all of them belonging to the clinic of `client`."""
     screening = client.upload(b"audio", patient_ref="private").json()
-    api.finish(RESULT, [Voice(id="1", turns=[(0, 9)], speech_seconds=9, words="private")])
+    api.finish()
     clinician = client.post("/v1/clinicians", data={"name": "private"}, files={"audio": b"voice"}).json()
-    return {"screening_id": screening["id"], "clinician_id": clinician["id"], "index": 0}
+    webhook = client.post("/v1/webhooks", json={"url": f"{api.store.settings.webhook_origins[0]}/private"}).json()
+    own = {"screening_id": screening["id"], "clinician_id": clinician["id"], "webhook_id": webhook["id"]}
+    return own | {"index": 0, "model_id": "active"}
 
 
 def walk(api, caller, ids):
     """Call every route of the app but the open ones."""
-    routes = [route for route in iter_route_contexts(api.app.routes) if route.path not in OPEN]
-    assert len(routes) > 10
-    for route in routes:
-        for method in route.methods:
-            options = {"params": {"patient_ref": "private"}, "json": BODIES.get(route.path)}
-            yield method, route.path, caller.request(method, route.path.format(**ids), **options)
+    routes = [route for route in iter_route_contexts(api.app.routes) if route.path != "/static"]
+    calls = [(method, route.path) for route in routes for method in route.methods if (method, route.path) not in OPEN]
+    assert len(calls) > 30
+    for method, path in calls:
+        options = {"params": {"patient_ref": "private", "after": ids["screening_id"]}, "json": BODIES.get(path)}
+        yield method, path, caller.request(method, path.format(**ids), **options)
 
 
-def test_every_route_needs_a_living_key(api, ids):
+def test_every_route_needs_a_living_key_or_session(api, ids):
     revoked = api.client()
     with api.store.write() as tx:
         accounts.revoke_key(tx, Actor("test"), revoked.key)
-    for headers in ({}, {"Authorization": "Bearer vox_unknown"}, {"Authorization": f"Bearer {revoked.key}"}):
+    keys = [{"Authorization": f"Bearer {key}"} for key in ("vox_unknown", revoked.key)]
+    for headers in ({}, {"Cookie": "voxscreen_session=unknown"}, *keys):
         for method, path, response in walk(api, httpx.Client(base_url=api.url, headers=headers, trust_env=False), ids):
-            assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), (method, path)
+            if path.startswith("/v1/"):
+                assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), (method, path)
+            else:
+                assert response.headers["Location"].startswith("/sign-in?"), path
+
+
+def test_a_session_without_its_csrf_token_changes_nothing(api, ids):
+    browser = signed_in(api)
+    del browser.headers["X-CSRF-Token"]
+    for method, path, response in walk(api, browser, ids):
+        assert response.status_code == (200 if method == "GET" else 403), (method, path)
 
 
 @both_databases
 def test_no_route_shows_or_changes_what_is_another_clinics(api, client, ids):
-    before = [client.get(path).json() for path in ("/v1/screenings", "/v1/clinicians")]
+    before = [client.get(path).json() for path in LISTS]
     for method, path, response in walk(api, api.client("another"), ids):
-        assert response.status_code == 404 or "{" not in path, (method, path)
-        for secret in ("private", ids["screening_id"], ids["clinician_id"], client.key[:12]):
+        assert response.status_code == 404 or "{" not in path.replace("{model_id}", ""), (method, path)
+        for secret in ("private", ids["screening_id"], ids["clinician_id"], ids["webhook_id"], client.key[:12]):
             assert secret not in response.text, (method, path)
-    assert [client.get(path).json() for path in ("/v1/screenings", "/v1/clinicians")] == before
+    assert [client.get(path).json() for path in LISTS] == before
 
 
-def test_a_reader_changes_nothing_and_only_an_admin_sees_the_audit_trail(api, ids):
+def test_a_reader_changes_nothing_and_only_an_admin_sets_up_the_clinic_or_sees_the_audit_trail(api, ids):
+    reads = {"/v1/screenings/search"}
     for method, path, response in walk(api, api.client(role="reader"), ids):
-        assert response.status_code == (200 if method == "GET" and path != "/v1/audit" else 403), (method, path)
-    refused = [
-        path for _, path, response in walk(api, api.client(role="clinician"), ids) if response.status_code == 403
-    ]
-    assert refused == ["/v1/audit"]
+        allowed = (method == "GET" or path in reads) and path not in ("/new", "/v1/audit", "/v1/webhooks")
+        assert response.status_code == (200 if allowed else 403), (method, path)
+    answers = walk(api, api.client(role="clinician"), ids)
+    refused = {path for _, path, response in answers if response.status_code == 403 and "/session" not in path}
+    assert refused == {"/v1/audit", "/v1/clinic", "/v1/webhooks", "/v1/webhooks/{webhook_id}"}
 
 
 def test_keys_are_not_stored(api, client):
     assert client.key[12:].encode() not in bytes_on_disk(api.store.settings.data_dir)
 
 
-@pytest.mark.parametrize("path", ["/v1/screenings/nonsense", "/v1/screenings/%00", "/nowhere", "/docs"])
+@pytest.mark.parametrize("path", ["/v1/screenings/nonsense", "/v1/screenings/%00", "/nowhere", "/redoc"])
 def test_an_unknown_address_is_a_problem_document(client, path):
     response = client.get(path)
     assert (response.status_code, response.headers["Content-Type"]) == (404, "application/problem+json")

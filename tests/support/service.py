@@ -1,6 +1,7 @@
 """Fixtures for the service, from a bare store up to running processes with models."""
 
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from threading import Event, Thread
@@ -10,9 +11,11 @@ import uvicorn
 from fastapi import FastAPI
 
 from tests.support.deployment import Client, Deployment
+from tests.support.portal import Receiver
 from tests.support.servers import S3, MissingProgram, Postgres
 from voxscreen import demo
 from voxscreen.app.factory import create_app
+from voxscreen.models.bundle import read_bundle
 from voxscreen.result import ModelRef, Result, ScoredSegment
 from voxscreen.settings import Settings
 from voxscreen.store import queue
@@ -92,6 +95,7 @@ class Api:
     store: Store
     port: int
     stopping: Event
+    stop: Callable[[], None]
 
     @property
     def url(self) -> str:
@@ -116,15 +120,19 @@ def start_api(open_store):
 
         def start(**settings) -> Api:
             store, stopping = open_store(**settings), Event()
-            app = create_app(store, lambda: None, stopping)
+            app = create_app(store, lambda: None, stopping, read_bundle(demo.BUNDLE))
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
             thread = Thread(target=server.run, args=([listener],))
-            api = Api(app, store, listener.getsockname()[1], stopping)
+
+            def stop():
+                stopping.set()
+                server.should_exit = True
+                thread.join()
+
+            api = Api(app, store, listener.getsockname()[1], stopping, stop)
             thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
-            stack.callback(stopping.set)
+            stack.callback(stop)
             return api
 
         yield start
@@ -140,6 +148,12 @@ def client(api):
     """An admin of the clinic named `clinic`."""
     with api.client() as client:
         yield client
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

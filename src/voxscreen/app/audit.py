@@ -19,9 +19,11 @@ class AuditEntry(BaseModel, from_attributes=True):
 
     id: UUID
     created_at: datetime
-    actor: str = Field(description="A key's first 12 characters, `cli:` and a system user, or `retention`.")
+    actor: str = Field(
+        description="A key's first 12 characters, `user:` and a name, `cli:` and a system user, or `retention`."
+    )
     action: str
-    subject: UUID | None = Field(description="The id of the screening, clinician or key.")
+    subject: UUID | None = Field(description="The id of the screening, clinician, key, user or webhook.")
 
 
 class AuditPage(BaseModel):

@@ -1,18 +1,33 @@
 """What routes depend on: the service's parts, and who is calling."""
 
+import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args
+from pathlib import Path
+from typing import Annotated, Any, Protocol, get_args
 
 from anyio import CapacityLimiter
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxscreen.app.waiting import Waiters
-from voxscreen.store import accounts
+from voxscreen.store import accounts, users
 from voxscreen.store.audit import Actor
 from voxscreen.store.store import Store
 from voxscreen.store.tables import Role
+
+COOKIE = "voxscreen_session"
+
+
+class Fallback(Protocol):
+    """The demo bundle, which serves while no other is active. The app cannot read it, since it imports no models."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def description(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -21,9 +36,11 @@ class Parts:
 
     store: Store
     wake: Callable[[], None]  # tells a worker that there is a job
+    fallback: Fallback
     waiters: Waiters
     parsing: CapacityLimiter  # uploads have threads of their own, so that they cannot hold up other calls
     storing: CapacityLimiter
+    hashing: CapacityLimiter  # each check of a password takes 64 MiB
 
 
 async def _parts(request: Request) -> Parts:
@@ -35,13 +52,27 @@ Service = Annotated[Parts, Depends(_parts)]
 _bearer = HTTPBearer(auto_error=False, scheme_name="key", description="From `voxscreen keys create`.")
 
 
+def session_token(request: Request) -> str | None:
+    """A request that names a key is judged by that alone."""
+    return None if "Authorization" in request.headers else request.cookies.get(COOKIE)
+
+
+def csrf_token(session: str) -> str:
+    return hmac.digest(session.encode(), b"csrf", "sha256").hex()
+
+
 def authenticate(
-    service: Service, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    request: Request, service: Service, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Actor:
     if credentials:
         with service.store.read() as tx:
             if actor := accounts.holder_of(tx, credentials.credentials):
                 return actor
+    elif (token := session_token(request)) and (actor := users.holder_of(service.store, token)):
+        sent = request.headers.get("X-CSRF-Token", "")
+        if request.method != "GET" and not hmac.compare_digest(sent.encode(), csrf_token(token).encode()):
+            raise HTTPException(403, "Send the `csrf_token` of GET /v1/session as `X-CSRF-Token`.")
+        return actor
     raise HTTPException(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
 
 

@@ -7,11 +7,28 @@ from typing import Any
 
 from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector
 
-from voxscreen.app import audit, clinicians, monitoring, playback, problems, screenings, uploads
-from voxscreen.app.context import Parts, authenticate
+from voxscreen.app import (
+    audit,
+    bundles,
+    clinic,
+    clinicians,
+    fhir,
+    followup,
+    monitoring,
+    playback,
+    problems,
+    screenings,
+    sessions,
+    uploads,
+    worklist,
+)
+from voxscreen.app.context import Fallback, Parts, authenticate
+from voxscreen.app.courier import delivering
 from voxscreen.app.middleware import BodyLimits, Observed
+from voxscreen.app.pages import public, views
 from voxscreen.app.waiting import Waiters
 from voxscreen.store.store import Store
 
@@ -24,29 +41,54 @@ class _App(FastAPI):
         return document
 
 
-def create_app(store: Store, wake: Callable[[], None], stopping: Event) -> FastAPI:
+def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback: Fallback) -> FastAPI:
     """`wake` tells a worker of a new job. Setting `stopping` ends the long-polls."""
     app = _App(
         title="voxscreen",
         summary="Screens clinical interviews for signs of depression. A screening aid, not a diagnosis.",
         version=version("voxscreen"),
-        docs_url=None,  # both pages load scripts from a CDN
+        docs_url=None,  # both pages load scripts from a CDN; `public` has one that does not
         redoc_url=None,
+        lifespan=lambda _: delivering(store),
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    app.state.parts = Parts(store, wake, Waiters(store, stopping), CapacityLimiter(2), CapacityLimiter(8))
+    app.state.parts = Parts(
+        store, wake, fallback, Waiters(store, stopping), CapacityLimiter(2), CapacityLimiter(8), CapacityLimiter(2)
+    )
     app.state.metrics = registry = CollectorRegistry()
     registry.register(monitoring.StoreCollector(store))
     ProcessCollector(registry=registry)
     Gauge("voxscreen_long_polls", "Calls that wait.", registry=registry).set_function(app.state.parts.waiters.__len__)
     seconds = Histogram("voxscreen_http_seconds", "Time to answer.", ["method", "route", "status"], registry=registry)
 
-    problems.install(app)
+    problems.install(app, public.error_page)
     app.add_middleware(BodyLimits, timeout_s=store.settings.upload_timeout_s)
     app.add_middleware(Observed, seconds=seconds)
-    app.include_router(monitoring.router)
-    for module in (uploads, screenings, playback, clinicians, audit):
+    app.add_middleware(
+        CORSMiddleware,  # without credentials: another origin needs a key, and cannot use a clinician's session
+        allow_origins=store.settings.cors_origins,
+        allow_methods=("GET", "POST", "PUT", "DELETE"),
+        allow_headers=("Authorization", "Idempotency-Key", "Range"),
+        expose_headers=("Location", "Retry-After", "Content-Range", "X-Request-ID"),
+    )
+    app.mount("/static", public.FILES)
+    for router in (monitoring.router, sessions.open_router, public.router):
+        app.include_router(router)
+    for module in (
+        uploads,
+        screenings,
+        worklist,
+        playback,
+        fhir,
+        followup,
+        clinicians,
+        bundles,
+        clinic,
+        audit,
+        sessions,
+        views,
+    ):
         app.include_router(module.router, dependencies=[Depends(authenticate)])  # so a new route starts out closed
     return app

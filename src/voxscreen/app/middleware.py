@@ -1,4 +1,4 @@
-"""What happens around every request: limits on its body, its id, its log line and its metrics."""
+"""What happens around every request: limits on its body, its id, its guarding headers, its log line and its metrics."""
 
 import asyncio
 import logging
@@ -20,6 +20,12 @@ _SMALL_BODY = 2**16
 _LIMIT = "voxscreen.body_limit"
 _PROBES = ("/healthz", "/readyz", "/metrics")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_GUARDS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "media-src 'self' blob:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 def allow_body(request: Request, limit: int) -> None:
@@ -76,7 +82,7 @@ class Observed:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
-                headers.update({"X-Request-ID": this_id, "X-Content-Type-Options": "nosniff"})
+                headers.update(_GUARDS | {"X-Request-ID": this_id})
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Annotated
 from uuid import UUID
 
+import filetype
 from fastapi import APIRouter, Header, HTTPException, Path
 from fastapi.responses import StreamingResponse
 
@@ -17,8 +17,11 @@ from voxscreen.store.vault import BLOCK, Part, VaultFile
 
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
 
-_MEDIA_TYPE = "application/octet-stream"  # the uploader's word for it is not trusted; players go by the content
-_CONTENT = {"content": {_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+_UNKNOWN = "application/octet-stream"
+_CONTENT = {
+    "content": {kind: {"schema": {"type": "string", "format": "binary"}} for kind in ("audio/*", "video/*", _UNKNOWN)}
+}
+_HEAD_BYTES = 512
 _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))", re.ASCII)
 
 
@@ -43,9 +46,17 @@ def get_audio(
     headers = {"Accept-Ranges": "bytes", "Content-Length": str(end - start)}
     if span:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{part.size}"
-    blocks = _blocks(recording, service.store.blobs, part, start, end)
-    first = next(blocks, b"")  # a vault that is away must show before the status is sent
-    return StreamingResponse(chain([first], blocks), 206 if span else 200, headers, _MEDIA_TYPE)
+    blobs = service.store.blobs
+    head = b"".join(_blocks(recording, blobs, part, 0, _HEAD_BYTES))  # also shows a vault that is away, in time
+    return StreamingResponse(
+        _blocks(recording, blobs, part, start, end), 206 if span else 200, headers, _media_type(head)
+    )
+
+
+def _media_type(head: bytes) -> str:
+    """Safari plays nothing without one. It comes from the content, and is never one that a browser would run."""
+    kind = filetype.audio_match(head) or filetype.video_match(head)
+    return kind.mime if kind else _UNKNOWN
 
 
 def _span(header: str | None, size: int) -> tuple[int, int] | None:

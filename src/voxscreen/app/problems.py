@@ -1,11 +1,11 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from voxscreen.errors import BadInput
 from voxscreen.logs import request_id
 from voxscreen.store.errors import Conflict, NotFound, QueueFull, Unavailable
+from voxscreen.store.users import ATTEMPT_WINDOW, Throttled, WrongPassword
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +42,19 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
 
 
-def install(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, BadInput, NotFound, Conflict, QueueFull, Unavailable):
-        app.add_exception_handler(kind, _answer)
+def install(app: FastAPI, as_page: Callable[[Request, int], Response | None]) -> None:
+    """`as_page` takes the status, and gives what a person should see instead, if anything."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        answer = _answer(error)
+        return as_page(request, answer.status_code) or answer
+
+    ours = (BadInput, NotFound, Conflict, QueueFull, Throttled, WrongPassword, Unavailable)
+    for kind in (HTTPException, RequestValidationError, *ours):
+        app.add_exception_handler(kind, handle)
 
 
-async def _answer(_: Request, error: Exception) -> JSONResponse:
+def _answer(error: Exception) -> JSONResponse:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
@@ -62,6 +70,10 @@ async def _answer(_: Request, error: Exception) -> JSONResponse:
             return problem(409, str(error))
         case QueueFull():
             return problem(429, str(error), {"Retry-After": "30"})
+        case Throttled():
+            return problem(429, str(error), {"Retry-After": str(ATTEMPT_WINDOW.seconds)})
+        case WrongPassword():
+            return problem(403, str(error))
         case Unavailable():
             log.error("Storage is unavailable", extra={"error": str(error)})
             return problem(503, "The service cannot use its storage now. Try again.", {"Retry-After": "5"})

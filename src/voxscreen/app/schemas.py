@@ -9,8 +9,9 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from voxscreen.result import Outcome, Result, Voice
-from voxscreen.store import screenings, tables
+from voxscreen.store import followup, screenings, tables
 from voxscreen.store.database import Transaction
+from voxscreen.store.followup import Assessment, FollowUp
 from voxscreen.store.tables import Record, Status
 
 Limit = Annotated[int, Query(ge=1, le=200, description="The most items on a page.")]
@@ -36,6 +37,8 @@ class ScreeningSummary(BaseModel):
     status: Status
     progress: Progress
     outcome: Outcome | None = Field(description="The result's outcome, once `done`.")
+    reviewed: bool | None = Field(description="Null until there is a result to review.")
+    assessment: Assessment | None = Field(description="The reviewer's own, if they overrode the outcome.")
     error: str | None = Field(description="Why it `failed`.")
     patient_ref: str | None
     audio_files: int = Field(description="How many files can be played; 0 once the recording has been deleted.")
@@ -45,11 +48,14 @@ class ScreeningSummary(BaseModel):
     @classmethod
     def of(cls, tx: Transaction, row: tables.Screening) -> Self:
         submission = screenings.submission_of(tx, row)
+        review = followup.of(tx, row).review
         return cls(
             id=row.id,
             status=row.status,
             progress=Progress(stage=row.stage, fraction=row.fraction),
             outcome=row.outcome,
+            reviewed=row.reviewed,
+            assessment=review.assessment if review else None,
             error=row.error,
             patient_ref=submission.patient_ref,
             audio_files=len(submission.layout.named("audio")) if row.has_audio else 0,
@@ -63,14 +69,20 @@ class Screening(ScreeningSummary):
 
     result: Result | None = Field(default=None, description="Present once `done`.")
     voices: list[Voice] = Field(default=[], description="While it `needs_input`: the voices to choose from.")
+    file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
+    followup: FollowUp = FollowUp()
 
     @classmethod
     def of(cls, tx: Transaction, row: tables.Screening) -> Self:
         screening = super().of(tx, row)
-        if row.status == "done":
-            screening.result = screenings.answer_of(tx, row).result
-        elif row.status == "needs_input":
-            screening.voices = screenings.answer_of(tx, row).voices
+        screening.followup = followup.of(tx, row)
+        if row.status in ("done", "needs_input"):
+            answer = screenings.answer_of(tx, row)
+            screening.file_starts_s = answer.result.file_starts_s
+            if row.status == "done":
+                screening.result = answer.result
+            else:
+                screening.voices = answer.voices
         return screening
 
 
@@ -79,6 +91,10 @@ class ScreeningPage(BaseModel):
 
     items: list[ScreeningSummary]
     next: UUID | None = Field(description="Pass it as `cursor` for the next page; null on the last.")
+
+    @classmethod
+    def of(cls, tx: Transaction, rows: Sequence[tables.Screening], limit: int) -> Self:
+        return cls(items=[ScreeningSummary.of(tx, row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
 class PatientChoice(BaseModel):

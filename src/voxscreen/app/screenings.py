@@ -9,16 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from voxscreen.app.context import AsClinician, AsReader, Parts, Service
-from voxscreen.app.schemas import (
-    Cursor,
-    Erased,
-    Limit,
-    PatientChoice,
-    Screening,
-    ScreeningPage,
-    ScreeningSummary,
-    next_cursor,
-)
+from voxscreen.app.schemas import Cursor, Erased, Limit, PatientChoice, Screening, ScreeningPage
 from voxscreen.result import Outcome
 from voxscreen.store import audit, files, screenings
 from voxscreen.store.audit import Actor
@@ -33,16 +24,16 @@ Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to hold the ans
 
 async def show(service: Parts, actor: Actor, screening_id: UUID, response: Response, wait: float = 0) -> Screening:
     """The screening as it is now, or once it has settled if that takes under `wait` seconds."""
-    screening = await to_thread.run_sync(_read, service.store, actor, screening_id)
+    screening = await to_thread.run_sync(read, service.store, actor, screening_id)
     if wait and screening.status in UNFINISHED:
         await service.waiters.wait(screening_id, wait)
-        screening = await to_thread.run_sync(_read, service.store, actor, screening_id)
+        screening = await to_thread.run_sync(read, service.store, actor, screening_id)
     if screening.status in UNFINISHED:
         response.headers["Retry-After"] = "2"
     return screening
 
 
-def _read(store: Store, actor: Actor, screening_id: UUID) -> Screening:
+def read(store: Store, actor: Actor, screening_id: UUID) -> Screening:
     with store.read() as tx:
         screening = Screening.of(tx, screenings.get(tx, actor, screening_id))
     if screening.status not in UNFINISHED:
@@ -65,6 +56,7 @@ def list_screenings(
     actor: AsReader,
     status: Status | None = None,
     outcome: Outcome | None = None,
+    reviewed: bool | None = None,
     patient_ref: str | None = None,
     since: Annotated[AwareDatetime | None, Query(description="Uploaded at this time or later.")] = None,
     until: Annotated[AwareDatetime | None, Query(description="Uploaded before this time.")] = None,
@@ -78,16 +70,17 @@ def list_screenings(
             actor,
             status=status,
             outcome=outcome,
+            reviewed=reviewed,
             patient_ref=patient_ref,
             since=since,
             until=until,
             before=cursor,
             limit=limit + 1,
         )
-        items = [ScreeningSummary.of(tx, row) for row in rows[:limit]]
+        page = ScreeningPage.of(tx, rows, limit)
     with service.store.write() as tx:
         audit.record(tx, actor, "listed")
-    return ScreeningPage(items=items, next=next_cursor(rows, limit))
+    return page
 
 
 @router.post("/{screening_id}/patient", status_code=202)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from voxscreen.cli import bundles, keys, score, service, training, upkeep
+from voxscreen.cli import bundles, export, keys, score, service, submit, training, upkeep, users
 from voxscreen.errors import VoxscreenError
 
 app = typer.Typer(
@@ -13,9 +13,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, transcripts included
 )
-for module in (service, score, training, upkeep):
+for module in (service, score, submit, training, export, upkeep):
     app.add_typer(module.app)
 app.add_typer(keys.app, name="keys")
+app.add_typer(users.app, name="users")
 app.add_typer(bundles.app, name="models")
 
 

@@ -21,21 +21,25 @@ def demo(port: Port = 8000) -> None:
     from voxscreen.demo import SAMPLE
     from voxscreen.service import listen, run_api
     from voxscreen.settings import Settings
-    from voxscreen.store import accounts
+    from voxscreen.store import accounts, users
     from voxscreen.store.store import Store
 
     with listen("127.0.0.1", port) as listener, TemporaryDirectory(prefix="voxscreen-demo-") as folder:
         own = {"data_dir": Path(folder, "data"), "key_dir": Path(folder, "keys"), "log_level": "WARNING"}
         store = Store(Settings().model_copy(update=own | dict.fromkeys(("database_url", "broker_url", "s3_bucket"))))
+        password = users.new_password()
         with store.write() as tx:
-            key = accounts.create_key(tx, operator(), accounts.ensure_clinic(tx, "demo"), role="admin")
+            clinic = accounts.ensure_clinic(tx, "demo")
+            key = accounts.create_key(tx, operator(), clinic, role="admin")
+            users.create(tx, operator(), clinic, "demo", password, role="admin")
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         # curl ends a path at a comma or semicolon unless it is in double quotes.
         sample = f'audio=@"{SAMPLE}"' if {",", ";"} & set(str(SAMPLE)) else f"audio=@{SAMPLE}"
         typer.echo(
             "The demo model learned from synthetic speech: its results say nothing about anybody's health.\n\n"
-            f"Address: {address}\nKey:     {key}\n\n"
-            "Screen the sample from another terminal. The first result waits for the models to download and load.\n\n"
+            f"Address:  {address}\nName:     demo\nPassword: {password}\nKey:      {key}\n\n"
+            "Sign in at that address and screen the sample there, or run this in another terminal.\n"
+            "The first result waits for the models to download and load.\n\n"
             f"curl -H 'Authorization: Bearer {key}' -F {quote(sample)} '{address}/v1/screenings?wait=300'\n\n"
             "Ctrl-C stops the demo and deletes its data."
         )

@@ -39,11 +39,25 @@ def ensure_clinic(tx: Transaction, name: str) -> Clinic:
         return clinic
 
 
+def clinic_of(tx: Transaction, actor: Actor) -> Clinic:
+    return tx.get_one(Clinic, actor.clinic_id)
+
+
+def lock_clinic(tx: Transaction, actor: Actor) -> None:
+    """Make the clinic's other additions wait for this transaction."""
+    tx.execute(select(Clinic.id).where(Clinic.id == actor.clinic_id).with_for_update(key_share=True))
+
+
+def set_prevalence(tx: Transaction, actor: Actor, prevalence: float | None) -> None:
+    clinic_of(tx, actor).prevalence = prevalence
+    audit.record(tx, actor, "prevalence_set")
+
+
 def create_key(tx: Transaction, actor: Actor, clinic: Clinic, *, role: Role, label: str = "") -> str:
     """Return the new key. Only its hash is stored."""
     key = f"vox_{secrets.token_hex(28)}"
     row = ApiKey(
-        id=new_id(), clinic_id=clinic.id, handle=key[:_HANDLE_LENGTH], digest=_digest(key), label=label, role=role
+        id=new_id(), clinic_id=clinic.id, handle=key[:_HANDLE_LENGTH], digest=digest(key), label=label, role=role
     )
     tx.add(row)
     audit.record(tx, replace(actor, clinic_id=clinic.id), "key_created", row.id)
@@ -66,9 +80,11 @@ def revoke_key(tx: Transaction, actor: Actor, handle: str) -> None:
 
 
 def holder_of(tx: Transaction, key: str) -> Actor | None:
-    row = tx.scalar(select(ApiKey).where(ApiKey.digest == _digest(key), ApiKey.revoked_at.is_(None)))
+    row = tx.scalar(select(ApiKey).where(ApiKey.digest == digest(key), ApiKey.revoked_at.is_(None)))
     return Actor(row.handle, row.clinic_id, row.role) if row else None
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()  # keys are random, so a slow hash would add nothing
+def digest(token: str) -> bytes:
+    return hashlib.sha256(
+        token.encode()
+    ).digest()  # keys and sessions' tokens are random, so a slow hash would add nothing

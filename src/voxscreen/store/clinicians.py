@@ -7,10 +7,10 @@ from sqlalchemy import select
 
 from voxscreen.errors import BadInput
 from voxscreen.store import audit, files
+from voxscreen.store.accounts import lock_clinic
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound
-from voxscreen.store.screenings import lock_clinic
 from voxscreen.store.store import Store
 from voxscreen.store.tables import Clinician, new_id
 from voxscreen.store.vault import Layout, Spool, VaultFile

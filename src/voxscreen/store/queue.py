@@ -7,7 +7,7 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from voxscreen.store import clinicians, monitoring, screenings
+from voxscreen.store import clinicians, monitoring, screenings, webhooks
 from voxscreen.store.database import Transaction
 from voxscreen.store.screenings import Answer, Submission
 from voxscreen.store.tables import Clinic, Screening, now
@@ -74,6 +74,7 @@ def finish(tx: Transaction, claim: Claim, answer: Answer, stage_seconds: Mapping
     tx.seal(row, "answer", answer)
     if answer.voices:
         row.status, row.stage = "needs_input", None
+        webhooks.announce(tx, row, "needs_input")
     else:
         screenings.conclude(tx, row, answer.result.outcome)
     for stage, seconds in sorted(stage_seconds.items()):  # one order for all workers, or they could deadlock

@@ -12,12 +12,13 @@ from sqlalchemy.orm import undefer
 
 from voxscreen.errors import BadInput
 from voxscreen.result import Outcome, Result, Span, Voice
-from voxscreen.store import audit, files, monitoring
+from voxscreen.store import audit, files, monitoring, webhooks
+from voxscreen.store.accounts import clinic_of, lock_clinic
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound, QueueFull
 from voxscreen.store.store import Store
-from voxscreen.store.tables import UNFINISHED, Clinic, Screening, Status, first_id, new_id, now
+from voxscreen.store.tables import UNFINISHED, Screening, Status, first_id, new_id, now
 from voxscreen.store.vault import Layout, Spool, VaultFile
 from voxscreen.turns import PatientSpeech
 
@@ -78,16 +79,25 @@ def admit(tx: Transaction, actor: Actor, idempotency_key: str | None, max_queued
     return None
 
 
-def lock_clinic(tx: Transaction, actor: Actor) -> None:
-    """Make the clinic's other additions wait for this transaction."""
-    tx.execute(select(Clinic.id).where(Clinic.id == actor.clinic_id).with_for_update(key_share=True))
-
-
 def get(tx: Transaction, actor: Actor, screening_id: UUID, *, lock: bool = False) -> Screening:
     row = tx.get(Screening, screening_id, options=[undefer(Screening.answer)], with_for_update=lock or None)
     if row is None or row.clinic_id != actor.clinic_id:
         raise NotFound("There is no such screening.")
     return row
+
+
+def get_done(tx: Transaction, actor: Actor, screening_id: UUID, *, lock: bool = False) -> Screening:
+    row = get(tx, actor, screening_id, lock=lock)
+    if row.status != "done":
+        raise Conflict(f"The screening has no result: its status is {row.status}.")
+    return row
+
+
+def same_patient(row: Screening) -> ColumnElement[bool]:
+    """A screening without a patient reference stands alone."""
+    if row.patient_digest is None:
+        return Screening.id == row.id
+    return (Screening.clinic_id == row.clinic_id) & (Screening.patient_digest == row.patient_digest)
 
 
 def search(
@@ -96,7 +106,9 @@ def search(
     *,
     status: Status | None = None,
     outcome: Outcome | None = None,
+    reviewed: bool | None = None,
     patient_ref: str | None = None,
+    patient_of: UUID | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
     before: UUID | None = None,
@@ -108,6 +120,10 @@ def search(
         query = query.where(Screening.status == status)
     if outcome:
         query = query.where(Screening.outcome == outcome)
+    if reviewed is not None:
+        query = query.where(Screening.reviewed == reviewed)
+    if patient_of:
+        query = query.where(same_patient(get(tx, actor, patient_of)))
     if patient_ref is not None:
         query = query.where(_of_patient(tx, actor, patient_ref))
     if since:
@@ -181,9 +197,12 @@ def erase_patient(tx: Transaction, actor: Actor, patient_ref: str) -> int:
 
 
 def expire_audio(tx: Transaction, retention: timedelta) -> None:
-    """Give up a batch of the recordings that are older than `retention` and that no worker still needs."""
+    """Give up a batch of the recordings older than `retention`, unless consent keeps them or a worker needs them."""
     old = select(Screening).where(
-        Screening.has_audio, Screening.created_at < now() - retention, Screening.status.not_in(UNFINISHED)
+        Screening.has_audio,
+        ~Screening.consented,
+        Screening.created_at < now() - retention,
+        Screening.status.not_in(UNFINISHED),
     )
     for row in tx.scalars(old.limit(200).with_for_update(skip_locked=True)).all():
         if row.status == "needs_input":
@@ -197,6 +216,8 @@ def conclude(tx: Transaction, row: Screening, outcome: Outcome | None) -> None:
     """End a screening: done if it has an outcome, and failed if not."""
     row.status = "done" if outcome else "failed"
     row.outcome, row.stage, row.fraction, row.finished_at = outcome, None, 1, now()
+    row.reviewed = False if outcome else None
+    webhooks.announce(tx, row, "done" if outcome else "failed")
     monitoring.add(tx, "outcomes", outcome or "failed")
 
 
@@ -218,4 +239,4 @@ def _of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> ColumnElemen
 def _digest(tx: Transaction, actor: Actor, kind: str, text: str | None) -> bytes | None:
     if text is None:
         return None
-    return tx.key_of(tx.get_one(Clinic, actor.clinic_id)).digest(f"{kind} {unicodedata.normalize('NFC', text.strip())}")
+    return tx.key_of(clinic_of(tx, actor)).digest(f"{kind} {unicodedata.normalize('NFC', text.strip())}")

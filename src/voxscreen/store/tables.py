@@ -89,6 +89,7 @@ class Clinic(Keyed):
     __tablename__ = "clinics"
     name: Mapped[str] = mapped_column(unique=True)
     served_at: Mapped[datetime] = mapped_column(default=_EPOCH)
+    prevalence: Mapped[float | None]  # of depression among the patients whom it screens
 
 
 class ApiKey(Record):
@@ -99,6 +100,28 @@ class ApiKey(Record):
     label: Mapped[str]
     role: Mapped[Role]
     revoked_at: Mapped[datetime | None]
+
+
+class User(Record):
+    __tablename__ = "users"
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role]
+    password_hash: Mapped[str | None]  # null once disabled
+
+
+class BrowserSession(Record):
+    __tablename__ = "sessions"
+    user_id: Mapped[UUID] = mapped_column(ForeignKey("users.id"))
+    digest: Mapped[bytes] = mapped_column(unique=True)
+    used_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class PasswordAttempt(Record):
+    """One that failed, or is still being checked."""
+
+    __tablename__ = "password_attempts"
+    name_digest: Mapped[bytes] = mapped_column(index=True)
 
 
 class Clinician(Keyed):
@@ -116,9 +139,11 @@ class Screening(Keyed):
         Index(None, "clinic_id", "status", "id"),
         Index(None, "clinic_id", "outcome", "id"),
         Index(None, "clinic_id", "patient_digest", "id"),
+        Index(None, "clinic_id", "reviewed", "id"),
+        Index(None, "clinic_id", "confirmed_bundle"),
         Index(None, "clinic_id", "idempotency_digest", unique=True),
         Index(None, "status", "due_at"),
-        Index(None, "has_audio", "created_at"),
+        Index(None, "has_audio", "consented", "created_at"),
     )
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
     patient_digest: Mapped[bytes | None]
@@ -136,6 +161,31 @@ class Screening(Keyed):
     error: Mapped[str | None]
     outcome: Mapped[Outcome | None]
     finished_at: Mapped[datetime | None]
+
+    followup: Mapped[bytes | None]  # sealed; the next three repeat what queries need of it
+    reviewed: Mapped[bool | None]  # null until there is a result to review
+    confirmed_bundle: Mapped[str | None]  # the bundle that made the result, once there is a confirmation
+    consented: Mapped[bool] = mapped_column(default=False)
+
+
+class Webhook(Keyed):
+    __tablename__ = "webhooks"
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), index=True)
+    endpoint: Mapped[bytes]  # sealed
+    tried_at: Mapped[datetime | None]
+    error: Mapped[str | None]
+
+
+class Delivery(Record):
+    """An event that a webhook has not yet taken."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "webhook_id", "due_at"),)
+    webhook_id: Mapped[UUID] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"))
+    screening_id: Mapped[UUID] = mapped_column(ForeignKey("screenings.id", ondelete="CASCADE"), index=True)
+    event: Mapped[str]
+    failures: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class StoredBundle(Keyed):

@@ -29,7 +29,9 @@ def _index(table: str, *columns: str, unique: bool = False) -> None:
 def upgrade() -> None:
     _create_installation()
     _create_clinics()
+    _create_users()
     _create_screenings()
+    _create_webhooks()
     _create_audit()
 
 
@@ -69,7 +71,14 @@ def _create_installation() -> None:
 
 
 def _create_clinics() -> None:
-    op.create_table("clinics", *_keyed(), _required("name", String), _required("served_at", DateTime), Unique("name"))
+    op.create_table(
+        "clinics",
+        *_keyed(),
+        _required("name", String),
+        _required("served_at", DateTime),
+        Column("prevalence", Double),
+        Unique("name"),
+    )
     op.create_table(
         "api_keys",
         *_record(),
@@ -91,6 +100,28 @@ def _create_clinics() -> None:
     _index("clinicians", "clinic_id")
 
 
+def _create_users() -> None:
+    op.create_table(
+        "users",
+        *_record(),
+        _required("clinic_id", Uuid, ForeignKey("clinics.id")),
+        _required("name", String),
+        _required("role", String),
+        Column("password_hash", String),
+        Unique("name"),
+    )
+    op.create_table(
+        "sessions",
+        *_record(),
+        _required("user_id", Uuid, ForeignKey("users.id")),
+        _required("digest", LargeBinary),
+        _required("used_at", DateTime),
+        Unique("digest"),
+    )
+    op.create_table("password_attempts", *_record(), _required("name_digest", LargeBinary))
+    _index("password_attempts", "name_digest")
+
+
 def _create_screenings() -> None:
     op.create_table(
         "screenings",
@@ -108,15 +139,43 @@ def _create_screenings() -> None:
         Column("error", String),
         Column("outcome", String),
         Column("finished_at", DateTime),
+        Column("reviewed", Boolean),
+        Column("confirmed_bundle", String),
+        _required("consented", Boolean),
+        Column("followup", LargeBinary),
         _required("submission", LargeBinary),
         Column("answer", LargeBinary),
     )
     _index("screenings", "clinic_id", "id")
-    for column in ("status", "outcome", "patient_digest"):
+    for column in ("status", "outcome", "patient_digest", "reviewed"):
         _index("screenings", "clinic_id", column, "id")
+    _index("screenings", "clinic_id", "confirmed_bundle")
     _index("screenings", "clinic_id", "idempotency_digest", unique=True)
     _index("screenings", "status", "due_at")
-    _index("screenings", "has_audio", "created_at")
+    _index("screenings", "has_audio", "consented", "created_at")
+
+
+def _create_webhooks() -> None:
+    op.create_table(
+        "webhooks",
+        *_keyed(),
+        _required("clinic_id", Uuid, ForeignKey("clinics.id")),
+        _required("endpoint", LargeBinary),
+        Column("tried_at", DateTime),
+        Column("error", String),
+    )
+    _index("webhooks", "clinic_id")
+    op.create_table(
+        "deliveries",
+        *_record(),
+        _required("webhook_id", Uuid, ForeignKey("webhooks.id", ondelete="CASCADE")),
+        _required("screening_id", Uuid, ForeignKey("screenings.id", ondelete="CASCADE")),
+        _required("event", String),
+        _required("failures", Integer),
+        _required("due_at", DateTime),
+    )
+    _index("deliveries", "webhook_id", "due_at")
+    _index("deliveries", "screening_id")
 
 
 def _create_audit() -> None:

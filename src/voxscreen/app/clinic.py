@@ -1,0 +1,88 @@
+"""What a clinic's administrator sets: its prevalence and its webhooks."""
+
+from datetime import datetime
+from typing import Self
+from uuid import UUID
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, HttpUrl
+
+from voxscreen.app.context import AsAdmin, AsReader, Service
+from voxscreen.store import accounts, tables, webhooks
+from voxscreen.store.database import Transaction
+
+router = APIRouter(prefix="/v1", tags=["clinic"])
+
+
+class Clinic(BaseModel, from_attributes=True):
+    """What the clinic states about itself."""
+
+    prevalence: float | None = Field(
+        ge=0.001, le=0.999, description="The share of its screened patients who have depression, as a fraction."
+    )
+
+
+class NewWebhook(BaseModel, extra="forbid"):
+    """Where events are to go."""
+
+    url: HttpUrl = Field(description="Its origin must be one that the operator has allowed.")
+
+
+class Webhook(BaseModel):
+    """An endpoint that gets all of the clinic's events."""
+
+    id: UUID
+    url: str
+    created_at: datetime
+    tried_at: datetime | None = Field(description="The time of the last attempt.")
+    error: str | None = Field(description="Why the last attempt failed, if it did.")
+    secret: str | None = Field(default=None, description="Verifies signatures. It is shown only once.")
+
+    @classmethod
+    def of(cls, tx: Transaction, row: tables.Webhook) -> Self:
+        url = webhooks.endpoint_of(tx, row).url
+        return cls(id=row.id, url=url, created_at=row.created_at, tried_at=row.tried_at, error=row.error)
+
+
+class WebhookList(BaseModel):
+    """Oldest first."""
+
+    items: list[Webhook]
+
+
+@router.get("/clinic")
+def get_clinic(service: Service, actor: AsReader) -> Clinic:
+    """The prevalence is null until an administrator states it."""
+    with service.store.read() as tx:
+        return Clinic.model_validate(accounts.clinic_of(tx, actor))
+
+
+@router.put("/clinic")
+def set_clinic(clinic: Clinic, service: Service, actor: AsAdmin) -> Clinic:
+    """The prevalence changes the predictive values that are shown, and no result."""
+    with service.store.write() as tx:
+        accounts.set_prevalence(tx, actor, clinic.prevalence)
+    return clinic
+
+
+@router.post("/webhooks", status_code=201)
+def add_webhook(new: NewWebhook, service: Service, actor: AsAdmin) -> Webhook:
+    """Events are signed as Standard Webhooks specifies, and hold only a screening's id."""
+    with service.store.write() as tx:
+        row = webhooks.register(tx, actor, new.url, service.store.settings)
+        tx.flush()
+        return Webhook.of(tx, row).model_copy(update={"secret": webhooks.endpoint_of(tx, row).secret})
+
+
+@router.get("/webhooks")
+def list_webhooks(service: Service, actor: AsAdmin) -> WebhookList:
+    """Each with the end of its last attempt."""
+    with service.store.read() as tx:
+        return WebhookList(items=[Webhook.of(tx, row) for row in webhooks.registered(tx, actor)])
+
+
+@router.delete("/webhooks/{webhook_id}", status_code=204)
+def remove_webhook(webhook_id: UUID, service: Service, actor: AsAdmin) -> None:
+    """Events that it has not yet taken are dropped."""
+    with service.store.write() as tx:
+        webhooks.remove(tx, actor, webhook_id)

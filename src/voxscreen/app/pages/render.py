@@ -1,0 +1,59 @@
+"""Fills a template in the reader's language."""
+
+import tomllib
+from importlib.resources import files
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from voxscreen.app.forms import MAX_TEXT
+from voxscreen.store.followup import MAX_NOTE
+from voxscreen.store.users import ACTOR_PREFIX, MIN_PASSWORD
+
+LANGUAGES = {
+    code: tomllib.loads((files(__package__) / "locales" / f"{code}.toml").read_text(encoding="utf-8"))
+    for code in ("en", "it")
+}
+
+_markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """Templates find their words in `t`."""
+    accepted = (item.strip()[:2].lower() for item in request.headers.get("Accept-Language", "").split(","))
+    language = next(code for code in (request.cookies.get("language"), *accepted, "en") if code in LANGUAGES)
+    page = _templates.get_template(f"{template}.html").render(values, language=language, t=LANGUAGES[language])
+    return HTMLResponse(page, status)
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+@pass_context
+def _number(context: Context, value: float, style: str = "+z.1f") -> str:
+    return format(value, style).replace(".", context["t"]["decimal_mark"]).replace("-", "\N{MINUS SIGN}")
+
+
+def _card(text: str) -> Markup:
+    """A model card without its title, and with its headings under the page's own. HTML in it stays text."""
+    tokens = _markdown.parse(text.partition("\n")[2] if text.startswith("# ") else text)
+    for token in tokens:
+        if token.type.startswith("heading"):
+            token.tag = "h3"
+        elif token.type.startswith("th_"):  # a card's tables may have an empty header row
+            token.tag = "td"
+    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_templates.filters.update(clock=_clock, number=_number, card=_card, person=lambda name: name.removeprefix(ACTOR_PREFIX))
+_templates.globals.update(languages=LANGUAGES, max_text=MAX_TEXT, max_note=MAX_NOTE, min_password=MIN_PASSWORD)

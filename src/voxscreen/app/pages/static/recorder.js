@@ -1,0 +1,35 @@
+// Records from the microphone.
+
+const METER_MS = 80;
+// The model listens to the voice itself, so the browser must not clean it up.
+const UNTOUCHED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+
+/**
+ * Starts recording. `onLevel` gets the peak in dB and the seconds so far.
+ * Returns `stop`, and `done`: a promise of the recording, which also settles if the microphone is unplugged.
+ */
+export async function record(onLevel) {
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: UNTOUCHED });
+  const recorder = new MediaRecorder(stream, { audioBitsPerSecond: 96000 });
+  const context = new AudioContext();
+  const analyser = new AnalyserNode(context, { fftSize: 4096 });
+  context.createMediaStreamSource(stream).connect(analyser);
+  const samples = new Float32Array(analyser.fftSize);
+  const started = performance.now();
+  const timer = setInterval(() => {
+    analyser.getFloatTimeDomainData(samples);
+    const peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), 1e-6);
+    onLevel(20 * Math.log10(peak), (performance.now() - started) / 1000);
+  }, METER_MS);
+  const awake = navigator.wakeLock?.request().catch(() => null); // a tablet that sleeps stops recording
+
+  const done = new Promise((resolve) => (recorder.ondataavailable = (event) => resolve(event.data)));
+  done.then(async () => {
+    clearInterval(timer);
+    context.close();
+    for (const track of stream.getTracks()) track.stop();
+    (await awake)?.release();
+  });
+  recorder.start(); // in one piece, so that the browser can write an index to seek by
+  return { stop: () => recorder.stop(), done };
+}

@@ -1,0 +1,114 @@
+"""The pages behind the sign-in. No address holds anything but ids."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import FileResponse
+
+from voxscreen import demo
+from voxscreen.app import bundles, clinicians, screenings, sessions, worklist
+from voxscreen.app.context import AsClinician, AsReader, Service
+from voxscreen.app.pages.charts import Chart, segment_pieces
+from voxscreen.app.pages.render import render
+from voxscreen.app.schemas import Cursor
+from voxscreen.pieces import in_files
+from voxscreen.result import Outcome
+from voxscreen.store.errors import NotFound
+from voxscreen.store.tables import now
+
+router = APIRouter(include_in_schema=False)
+
+
+class Frame:
+    """Renders a page inside what every page shows: who is signed in, and a warning about the active model."""
+
+    def __init__(self, request: Request, service: Service, actor: AsReader) -> None:
+        self._request = request
+        self._values = {
+            "caller": sessions.get_caller(request, service, actor),
+            "active_model": bundles.get_model(bundles.ACTIVE, service, actor),
+            "may_edit": actor.role != "reader",
+            "retention_days": service.store.settings.audio_retention_days,
+        }
+
+    def __call__(self, template: str, **values: Any) -> Response:
+        return render(self._request, template, 200, **self._values, **values)
+
+
+Page = Annotated[Frame, Depends()]
+
+
+@router.get("/")
+def worklist_page(
+    page: Page,
+    service: Service,
+    actor: AsReader,
+    show: str = "",
+    outcome: Outcome | Literal[""] = "",
+    days: Annotated[int, Query(ge=0, le=36_500)] = 0,
+    cursor: Cursor = None,
+) -> Response:
+    if filtered := bool(show or outcome or days):
+        since = now() - timedelta(days=days) if days else None
+        filters = worklist.GROUPS.get(show, {}) | {"outcome": outcome or None, "since": since, "cursor": cursor}
+        groups = {show if show in worklist.GROUPS else "all": screenings.list_screenings(service, actor, **filters)}
+    else:
+        groups = worklist.get_worklist(service, actor)
+    chosen = {"show": show, "outcome": outcome, "days": days}
+    return page("worklist", groups=groups, filtered=filtered, chosen=chosen)
+
+
+@router.get("/new")
+def new_screening_page(page: Page, service: Service, actor: AsClinician, after: UUID | None = None) -> Response:
+    """`after` is an earlier screening of the same patient."""
+    patient_ref = screenings.read(service.store, actor, after).patient_ref if after else None
+    voices = clinicians.list_clinicians(service, actor).items
+    return page("new", patient_ref=patient_ref, voices=voices, settings=service.store.settings)
+
+
+@router.get("/sample")
+def sample_recording() -> Response:
+    return FileResponse(demo.SAMPLE, media_type="audio/ogg")
+
+
+@router.get("/screenings/{screening_id}")
+def screening_page(screening_id: UUID, page: Page, service: Service, actor: AsReader) -> Response:
+    screening = screenings.read(service.store, actor, screening_id)
+    if voices := screening.voices:
+        chart = Chart.of(max(end_s for voice in voices for _, end_s in voice.turns))
+        pieces = [in_files(voice.turns, screening.file_starts_s) for voice in voices]
+        return page("voices", screening=screening, chart=chart, pieces=pieces)
+    if (result := screening.result) is None:
+        return page("waiting", screening=screening)
+    try:
+        model = bundles.get_model(result.model.id, service, actor)
+    except NotFound:  # the demo bundle of an earlier release
+        model = None
+    chart = Chart.of(result.audio_seconds, (segment.logit for segment in result.segments))
+    return page("result", screening=screening, result=result, model=model, chart=chart, pieces=segment_pieces(result))
+
+
+@router.get("/screenings/{screening_id}/history")
+def history_page(screening_id: UUID, page: Page, service: Service, actor: AsReader, cursor: Cursor = None) -> Response:
+    history = worklist.get_history(screening_id, service, actor, cursor)
+    if not history.items:
+        raise NotFound("There are no earlier screenings.")
+    scored = [(visit, visit.mean_logit) for visit in reversed(history.items) if visit.mean_logit is not None]
+    drawn = [(visit, logit) for visit, logit in scored if visit.model == scored[-1][0].model]  # one model, one scale
+    length_s = (drawn[-1][0].created_at - drawn[0][0].created_at).total_seconds() if drawn else 0
+    chart = Chart.of(length_s, (logit for _, logit in drawn))
+    return page("history", history=history, drawn=[visit for visit, _ in drawn], chart=chart)
+
+
+@router.get("/models/{model_id}")
+def model_page(model_id: bundles.ModelId, page: Page, service: Service, actor: AsReader) -> Response:
+    model = bundles.get_model(model_id, service, actor)
+    record = bundles.get_local_record(model.id, service, actor)
+    return page("model", model=model, record=record, card=bundles.get_model_card(model.id, service))
+
+
+@router.get("/settings")
+def settings_page(page: Page, service: Service, actor: AsReader) -> Response:
+    return page("settings", voices=clinicians.list_clinicians(service, actor).items)

@@ -1,0 +1,134 @@
+"""What people add to a screening: a review, a confirmed diagnosis, and consent. None of it touches the result."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal, Self
+from uuid import UUID
+
+from pydantic import BaseModel, Field, model_validator
+from sqlalchemy import select
+from sqlalchemy.orm import load_only
+
+from voxscreen.errors import BadInput
+from voxscreen.result import Outcome
+from voxscreen.store import audit, screenings, webhooks
+from voxscreen.store.audit import Actor
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Conflict
+from voxscreen.store.tables import Screening, now
+
+Assessment = Literal["positive", "negative", "indeterminate"]
+Diagnosis = Literal["depression", "no_depression"]
+MAX_NOTE = 1000
+
+
+class Signed(BaseModel):
+    """Who recorded something, and when."""
+
+    by: str = Field(description="The actor, as in the audit trail.")
+    at: datetime
+
+
+class NewReview(BaseModel, extra="forbid"):
+    """A clinician's view of a result."""
+
+    decision: Literal["agree", "override"]
+    assessment: Assessment | None = Field(default=None, description="The clinician's own; only with `override`.")
+    note: str = Field(default="", max_length=MAX_NOTE)
+
+    @model_validator(mode="after")
+    def _check_assessment(self) -> Self:
+        if (self.decision == "override") != (self.assessment is not None):
+            raise ValueError("`assessment` goes with `override`, and only with it")
+        return self
+
+
+class NewConfirmation(BaseModel, extra="forbid"):
+    """What was established about the patient at the time of the recording, without the model."""
+
+    diagnosis: Diagnosis | None = None
+    phq9: int | None = Field(default=None, ge=0, le=27, strict=True, description="Never taken for a diagnosis.")
+
+    @model_validator(mode="after")
+    def _check_not_empty(self) -> Self:
+        if self.diagnosis is None and self.phq9 is None:
+            raise ValueError("give `diagnosis`, `phq9` or both")
+        return self
+
+
+class Review(Signed, NewReview):
+    """The latest review."""
+
+
+class Confirmation(Signed, NewConfirmation):
+    """The latest confirmation."""
+
+
+class FollowUp(BaseModel):
+    """Stored sealed; a new field needs a default, for the rows that lack it."""
+
+    review: Review | None = None
+    confirmation: Confirmation | None = None
+    consent: Signed | None = Field(default=None, description="The patient's, to research use of the recording.")
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.confirmation.diagnosis if self.confirmation else None
+
+    @property
+    def phq9(self) -> int | None:
+        return self.confirmation.phq9 if self.confirmation else None
+
+
+def of(tx: Transaction, row: Screening) -> FollowUp:
+    return tx.unseal(row, "followup", FollowUp) if row.followup else FollowUp()
+
+
+def review(tx: Transaction, actor: Actor, screening_id: UUID, new: NewReview) -> FollowUp:
+    row = screenings.get_done(tx, actor, screening_id, lock=True)
+    if new.assessment == row.outcome:
+        raise BadInput(f"The model's outcome is {row.outcome} too. Send the decision `agree`.")
+    row.reviewed = True
+    webhooks.announce(tx, row, "reviewed")
+    return _change(tx, actor, row, "reviewed", review=Review(**dict(new), by=actor.name, at=now()))
+
+
+def confirm(tx: Transaction, actor: Actor, screening_id: UUID, new: NewConfirmation | None) -> FollowUp:
+    """Record a confirmation, or with None take one back."""
+    row = screenings.get_done(tx, actor, screening_id, lock=True)
+    row.confirmed_bundle = screenings.answer_of(tx, row).result.model.id if new else None
+    confirmation = new and Confirmation(**dict(new), by=actor.name, at=now())
+    return _change(tx, actor, row, "confirmed" if new else "confirmation_removed", confirmation=confirmation)
+
+
+def give_consent(tx: Transaction, actor: Actor, screening_id: UUID) -> FollowUp:
+    row = screenings.get(tx, actor, screening_id, lock=True)
+    if not row.has_audio:
+        raise Conflict("The recording has been deleted, so there is nothing left to consent to.")
+    row.consented = True
+    return _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()))
+
+
+def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole_patient: bool) -> None:
+    """A recording that is past its retention period goes at the next sweep."""
+    first = screenings.get(tx, actor, screening_id)
+    which = screenings.same_patient(first) if whole_patient else Screening.id == first.id
+    query = select(Screening).where(which, Screening.consented).order_by(Screening.id).with_for_update()
+    for row in tx.scalars(query.execution_options(populate_existing=True)).all():
+        row.consented = False
+        _change(tx, actor, row, "consent_withdrawn", consent=None)
+
+
+def local_record(tx: Transaction, actor: Actor, bundle_id: str) -> Counter[tuple[Outcome | None, Diagnosis | None]]:
+    """Count the clinic's confirmed screenings by this bundle. Diagnoses are sealed, so SQL cannot."""
+    needed = load_only(Screening.outcome, Screening.followup, Screening.master_key_id, Screening.sealed_key)
+    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, Screening.confirmed_bundle == bundle_id)
+    rows = tx.scalars(query.options(needed).execution_options(yield_per=500))
+    return Counter((row.outcome, of(tx, row).diagnosis) for row in rows)
+
+
+def _change(tx: Transaction, actor: Actor, row: Screening, action: audit.Action, **fields: Signed | None) -> FollowUp:
+    changed = of(tx, row).model_copy(update=fields)
+    tx.seal(row, "followup", changed)
+    audit.record(tx, actor, action, row.id)
+    return changed
