@@ -121,7 +121,7 @@ def _skim_seconds(file: BinaryIO, name: str, limit_s: float) -> float:
     return max(seconds.values())
 
 
-def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator[av.Packet]:
+def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator["av.Packet[AudioStream]"]:
     try:
         yield from opened.container.demux(tracks)
     except av.FFmpegError as error:
@@ -227,11 +227,11 @@ class _Resampler:
             self._resampler = av.AudioResampler("fltp", layout, SAMPLE_RATE, frame_size=_BLOCK)
         frame.pts = None
         for block in self._resampler.resample(frame):
-            self._track.add(block.to_ndarray())
+            self._track.add(np.asarray(block.to_ndarray(), np.float32))
 
     def flush(self) -> None:
         for block in self._resampler.resample(None) if self._resampler else ():
-            self._track.add(block.to_ndarray())
+            self._track.add(np.asarray(block.to_ndarray(), np.float32))
         self._resampler = None
 
 
