@@ -68,7 +68,7 @@ with tempfile.TemporaryDirectory() as name:
     if hours:
         clip = looped(Path(name, "clip.wav"), 41, "-ar 16000 -ac 2")
         score(clip)
-        score(looped(Path(name, "long.wav"), hours * 3600 - 1, "-c copy", clip))
+        score(looped(Path(name, "long.wav"), hours * 3600, "-af asetpts=N/SR/TB", clip))
         score(looped(Path(name, "longer.webm"), 5 * 3600, "-c copy -live 1"))
     else:
         time_stages(Path(name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import BinaryIO, Literal
 
 import av
@@ -16,9 +17,9 @@ from voxscreen.spec import SAMPLE_RATE
 
 Channel = Literal["left", "right"]
 
-_WEIGHTS = {"left": (1.0, 0.0), "right": (0.0, 1.0)}
 _BLOCK = 256 * FRAME
 _MIN_RATE = 4000
+_MAX_SAMPLE = 32768  # some recorders write floats on the scale of 16-bit integers
 _GAP_S = 0.25  # a jump in the timestamps that is longer than this is missing audio, not jitter
 _MAX_LOST_SHARE = 0.02
 _SLACK_S = 0.5  # codecs pad and trim this much at most
@@ -43,31 +44,34 @@ class Audio:
 
 @dataclass
 class _Track:
-    """One decoded track, as blocks of (channels, samples)."""
+    """One decoded track. A bytearray grows in place, and gives all its memory back when it is dropped."""
 
     name: str
     room: int
-    blocks: list[Samples] = field(default_factory=list)
+    channels: list[bytearray] = field(default_factory=lambda: [bytearray()])
     length: int = 0
     lost_s: float = 0
 
     def add(self, block: Samples) -> None:
-        self.make_room(block.shape[1])
+        """Append (channels, samples). Where mono and stereo alternate, mono goes to both channels."""
+        self.length += block.shape[1]
+        if self.length > self.room:
+            raise _TooLong
         finite = np.isfinite(block)
         if not finite.all():
             self.lost_s += (~finite).any(axis=0).sum() / SAMPLE_RATE
             block = np.where(finite, block, 0)
-        self.blocks.append(np.clip(block, -32768, 32768).astype(np.float16))
+        if len(block) > len(self.channels):
+            self.channels.append(self.channels[0].copy())
+        for channel, samples in zip(self.channels, cycle(np.clip(block, -_MAX_SAMPLE, _MAX_SAMPLE).astype(np.float16))):
+            channel += samples.data
 
     def add_silence(self, seconds: float) -> None:
         count = round(seconds * SAMPLE_RATE)
-        self.make_room(count)
-        self.blocks += [np.zeros((1, min(_BLOCK, count - at)), np.float16) for at in range(0, count, _BLOCK)]
-
-    def make_room(self, count: int) -> None:
-        self.length += count
-        if self.length > self.room:
+        if count > self.room:
             raise _TooLong
+        for at in range(0, count, _BLOCK):
+            self.add(np.zeros((1, min(_BLOCK, count - at)), np.float32))
 
 
 class _TooLong(Exception):
@@ -142,16 +146,19 @@ def _decode_file(
         with open_recording(file, name) as opened:
             track = _decode_track(opened, opened.tracks[index], _Track(name, room))
         warnings += _check_losses(track)
-        sounding += any(block.any() for block in track.blocks)
-        if channel and all(len(block) == 1 for block in track.blocks):
+        channels = [np.frombuffer(data, np.float16) for data in track.channels]
+        del track
+        sounding += any(samples.view(np.uint16).any() for samples in channels)
+        if channel is None:
+            mix = _add(mix, _downmix(*channels) if len(channels) == 2 else channels[0])
+        elif len(channels) == 2:
+            mix, other = _add(mix, channels[channel == "right"]), _add(other, channels[channel == "left"])
+        else:
             raise Unscorable(
                 "no_audio_track",
                 f"{name} is not in stereo, so it has no {channel} channel. Send it with patient_speech=auto.",
             )
-        weights = _WEIGHTS[channel] if channel else _downmix_weights(track)
-        mix = _add(mix, track, weights)
-        if channel:
-            other = _add(other, track, weights[::-1])
+        del channels
     if sounding > 1:
         warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
     return mix, other
@@ -248,20 +255,20 @@ def _check_losses(track: _Track) -> list[Caution]:
     return []
 
 
-def _downmix_weights(track: _Track) -> tuple[float, float]:
-    """Average the channels, with one turned over if they would cancel."""
-    pairs = (block.astype(np.float32) for block in track.blocks if len(block) == 2)
-    agreement = sum(float(left @ right) for left, right in pairs)
-    return (0.5, -0.5) if agreement < 0 else (0.5, 0.5)
+def _downmix(left: Samples, right: Samples) -> Samples:
+    """Average the channels into `left`, with `right` turned over if they would cancel."""
+    blocks = [slice(at, at + _BLOCK) for at in range(0, len(left), _BLOCK)]
+    agreement = sum(float(np.multiply(left[block], right[block], dtype=np.float32).sum()) for block in blocks)
+    combine = np.subtract if agreement < 0 else np.add
+    for block in blocks:
+        left[block] = combine(left[block], right[block], dtype=np.float32) / 2
+    return left
 
 
-def _add(mix: Samples, track: _Track, weights: tuple[float, float]) -> Samples:
-    """Add the weighted channels of `track` to `mix`, which grows to fit."""
-    is_first = not len(mix)
-    mix = np.pad(mix, (0, max(0, track.length - len(mix))))
-    at = 0
-    for block in track.blocks:
-        mono = np.array(weights, np.float32) @ block.astype(np.float32) if len(block) == 2 else block[0]
-        place = slice(at, at := at + len(mono))
-        mix[place] = mono if is_first else mix[place] + mono  # float16 arithmetic is slow
-    return mix
+def _add(first: Samples, second: Samples) -> Samples:
+    """Add the shorter to the longer, in place."""
+    shorter, longer = sorted((first, second), key=len)
+    common = longer[: len(shorter)]
+    with np.errstate(over="ignore"):
+        np.clip(np.add(common, shorter, out=common), -_MAX_SAMPLE, _MAX_SAMPLE, out=common)
+    return longer
