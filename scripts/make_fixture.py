@@ -17,12 +17,15 @@ from tests.support import faults
 from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
 from tests.support.formats import encode
+from tests.support.portal import PASSWORD, add_user
 from tests.support.speech import speak
 from voxscreen import demo
 from voxscreen.models.bundle import read_bundle
 
 FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 SETTINGS = {"min_speech_s": 4, "audio_retention_days": 36_500}
+USER = "anna"
+PORTAL = "https://portal.invalid"
 
 
 def fill(deployment: Deployment) -> dict:
@@ -34,18 +37,24 @@ def fill(deployment: Deployment) -> dict:
     patient, clinician = (encode(speak(9, voice), format="ogg", codec="libopus") for voice in (0, 1))
     client = deployment.client()
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": clinician}).raise_for_status()
-    done, asking = client.screen(patient, patient_ref="4711", patient_speech="all"), client.screen(clinician)
-    assert done["result"]["segments"] and asking["voices"]
+    done, asking = client.submit(patient, patient_ref="4711", patient_speech="all"), client.submit(clinician)
+    assert client.settled(done)["result"]["segments"] and client.settled(asking)["voices"]
+    for name, body in {"review": {"decision": "agree"}, "confirmation": {"phq9": 4}, "consent": None}.items():
+        client.put(f"{done}/{name}", json=body).raise_for_status()
+    add_user(deployment.store, USER)
     interrupted = client.submit(patient, turns=b"start,end,speaker\n0,9,patient\n")
     faults.hang(deployment, interrupted)
-    return {"key": client.key, "done": done, "asking": asking, "interrupted": interrupted}
+    client.post("/v1/webhooks", json={"url": f"{PORTAL}/hook"}).raise_for_status()  # last, so it is never called
+    answers = {path: client.get(path).json() for path in (done, asking, "/v1/clinicians", "/v1/webhooks")}
+    sign_in = {"name": USER, "password": PASSWORD}
+    return {"key": client.key, "sign_in": sign_in, "done": done, "interrupted": interrupted, "answers": answers}
 
 
 def main() -> None:
     target = FIXTURES / version("voxscreen")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with Deployment(folder, **SETTINGS) as deployment:
+        with Deployment(folder, **SETTINGS, webhook_origins=PORTAL) as deployment:
             answers = fill(deployment)
         shutil.rmtree(target, ignore_errors=True)
         for part in ("keys", "data/vault"):

@@ -20,16 +20,17 @@ def holds(answer, earlier):
 def test_the_database_vault_and_bundle_of_a_release_still_work(release, tmp_path):
     shutil.copytree(FIXTURES / release, tmp_path, dirs_exist_ok=True)
     earlier = json.loads((tmp_path / "answers.json").read_text())
-    done, asking = earlier["done"], earlier["asking"]
+    done = earlier["answers"][earlier["done"]]
     with Deployment(tmp_path, **SETTINGS, lease_s=6) as deployment:
         deployment.start_api()
         client = deployment.client("unused")
         client.headers["Authorization"] = f"Bearer {earlier['key']}"
-        for screening in (done, asking):
-            assert holds(client.get(f"/v1/screenings/{screening['id']}").json(), screening)
+        for path, answer in earlier["answers"].items():
+            assert holds(client.get(path).json(), answer), path
         found = client.get("/v1/screenings", params={"patient_ref": done["patient_ref"]}).json()["items"]
         assert [item["id"] for item in found] == [done["id"]]
-        recording = client.get(f"/v1/screenings/{done['id']}/audio/0").content
+        recording = client.get(f"{earlier['done']}/audio/0").content
         for resumed in (client.settled(earlier["interrupted"]), client.screen(recording, clinician="Room 1")):
             assert resumed["result"]["model"] == done["result"]["model"]
             assert resumed["result"]["segments"]
+        assert client.post("/v1/session", json=earlier["sign_in"]).is_success
