@@ -113,29 +113,32 @@ class Api:
         return job
 
 
+@contextmanager
+def running_api(store: Store):
+    stopping = Event()
+    app = create_app(store, lambda: None, stopping, read_bundle(demo.BUNDLE))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+
+    def stop():
+        stopping.set()
+        server.should_exit = True
+        thread.join()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = Thread(target=server.run, args=([listener],))
+        api = Api(app, store, listener.getsockname()[1], stopping, stop)
+        thread.start()
+        try:
+            yield api
+        finally:
+            stop()
+
+
 @pytest.fixture
 def start_api(open_store):
     """Starts an `Api` with the given settings."""
     with ExitStack() as stack:
-
-        def start(**settings) -> Api:
-            store, stopping = open_store(**settings), Event()
-            app = create_app(store, lambda: None, stopping, read_bundle(demo.BUNDLE))
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
-            thread = Thread(target=server.run, args=([listener],))
-
-            def stop():
-                stopping.set()
-                server.should_exit = True
-                thread.join()
-
-            api = Api(app, store, listener.getsockname()[1], stopping, stop)
-            thread.start()
-            stack.callback(stop)
-            return api
-
-        yield start
+        yield lambda **settings: stack.enter_context(running_api(open_store(**settings)))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 // Records from the microphone.
 
 const METER_MS = 80;
+const FALL = 0.7; // of the meter at each step, so that a short peak can be seen
 // The model listens to the voice itself, so the browser must not clean it up.
 const UNTOUCHED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
@@ -16,9 +17,10 @@ export async function record(onLevel) {
   context.createMediaStreamSource(stream).connect(analyser);
   const samples = new Float32Array(analyser.fftSize);
   const started = performance.now();
+  let peak = 1e-6;
   const timer = setInterval(() => {
     analyser.getFloatTimeDomainData(samples);
-    const peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), 1e-6);
+    peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), peak * FALL + 1e-6);
     onLevel(20 * Math.log10(peak), (performance.now() - started) / 1000);
   }, METER_MS);
   const awake = navigator.wakeLock?.request().catch(() => null); // a tablet that sleeps stops recording

@@ -1,0 +1,63 @@
+"""Every page is accessible and fits a tablet, and a result fits a sheet of paper."""
+
+import re
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.browser import page_of
+from tests.support.portal import activate_model, result, screened
+from voxscreen.app.pages.render import LANGUAGES
+from voxscreen.store.followup import MAX_NOTE
+
+
+def crowded(api, client, model):
+    """Three hours, with every warning, the longest reference and the longest note."""
+    warnings = [
+        {"code": code, "message": "The speech is only 17 dB above the noise."} for code in LANGUAGES["en"]["warning"]
+    ]
+    answer = result("negative", model, [number % 7 - 4 for number in range(360)], warnings=warnings)
+    address = screened(api, client, answer, patient_ref="W" * 200)
+    note = ("Wakes early.\n" * MAX_NOTE)[:MAX_NOTE]
+    client.put(f"{address}/review", json={"decision": "override", "assessment": "positive", "note": note})
+    client.put(f"{address}/confirmation", json={"diagnosis": "depression", "phq9": 16})
+    client.put(f"{address}/consent")
+    return page_of(address)
+
+
+def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
+    demo = page_of(screened(api, client, result("demo_only"), patient_ref="p"))
+    model = activate_model(api.store, tmp_path / "bundle", beats_chance=False)
+    client.put("/v1/clinic", json={"prevalence": 0.1})
+    positive, _ = (page_of(screened(api, client, result(model=model), patient_ref="p")) for _ in range(2))
+    client.put(f"/v1{positive}/confirmation", json={"diagnosis": "depression"})
+    voices = [{"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": "Well"}]
+    others = [screened(api, client, result("unscorable"), voices=each) for each in ([], voices)]
+    paths = ["/sign-in", "/", "/new", "/settings", "/models/active", "/screenings/unknown"]
+    paths += [demo, positive, f"{positive}/history", *map(page_of, [*others, client.submit(b"audio")])]
+    page.set_viewport_size({"width": 768, "height": 1024})
+    page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])  # its words are the longer
+    for path in paths:
+        page.goto(path)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+        found = Axe().run(page)
+        assert not found.violations_count, path + found.generate_report()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 768, path
+
+
+def test_the_most_crowded_result_prints_on_one_page_with_its_marks_and_without_its_words(api, client, page, tmp_path):
+    client.put("/v1/clinic", json={"prevalence": 0.1})
+    page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])
+    page.goto(crowded(api, client, activate_model(api.store, tmp_path / "bundle")))
+    page.get_by_role("checkbox").check()
+    for paper in ("A4", "Letter"):
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1, paper
+    page.emulate_media(media="print")
+    expect(page.get_by_text("MODELLO NON VALIDATO.")).to_be_visible()
+    expect(page.get_by_text("Words 30 ")).to_be_hidden()
+
+
+def test_the_api_reference_shows_without_the_internet(visitor):
+    visitor.goto("/docs")
+    visitor.get_by_text("Create Screening").click()
+    expect(visitor.get_by_text("Your own reference for the patient")).to_be_visible()

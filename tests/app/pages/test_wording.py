@@ -1,0 +1,91 @@
+"""What the pages say, read without a browser."""
+
+import html
+import re
+from pathlib import Path
+from string import Formatter
+from typing import get_args
+
+import pytest
+
+import voxscreen
+from tests.support.browser import page_of
+from tests.support.portal import activate_model, result, screened
+from voxscreen.app.pages.render import LANGUAGES
+from voxscreen.result import Outcome, ReasonCode
+from voxscreen.store import queue
+
+
+def shape(words):
+    if isinstance(words, dict):
+        return {key: shape(value) for key, value in words.items()}
+    return sorted(name for _, name, _, _ in Formatter().parse(words) if name is not None)
+
+
+def text(client, path, language="en"):
+    return html.unescape(client.get(path, headers={"Accept-Language": language}).raise_for_status().text)
+
+
+def test_both_languages_have_the_same_words_and_some_for_every_code():
+    assert shape(LANGUAGES["it"]) == shape(LANGUAGES["en"])
+    assert set(LANGUAGES["en"]["reason"]) == set(get_args(ReasonCode))
+    source = "".join(path.read_text() for path in Path(voxscreen.__file__).parent.rglob("*.py"))
+    warnings = set(re.findall(r'Caution\(\s*code="(\w+)"', source))
+    assert "forced_model" in warnings
+    assert warnings <= set(LANGUAGES["en"]["warning"])
+
+
+def test_no_outcome_reads_as_a_diagnosis_or_as_reassurance_and_only_a_finding_has_predictive_values(
+    api, client, tmp_path
+):
+    model = activate_model(api.store, tmp_path / "bundle")
+    client.put("/v1/clinic", json={"prevalence": 0.1})
+    for outcome in get_args(Outcome):
+        path = page_of(screened(api, client, result(outcome, model)))
+        english, italian = text(client, path), text(client, path, "de, it-CH;q=0.8, en;q=0.5")
+        assert re.search(r"This is (not|neither .* nor) a diagnosis", english)
+        assert "Suicide risk was not assessed" in english
+        assert "Il rischio di suicidio non è stato valutato" in italian
+        assert (" in 100" in english) == (outcome in ("positive", "negative"))
+        assert ("Registra un colloquio più lungo" in italian) == (outcome == "unscorable")
+
+
+def test_a_result_keeps_the_predictive_values_of_its_own_bundle(api, client, tmp_path):
+    path = page_of(screened(api, client, result("negative", activate_model(api.store, tmp_path / "earlier"))))
+    assert "your clinic has not stated" in text(client, path)
+    client.put("/v1/clinic", json={"prevalence": 0.3})
+    activate_model(api.store, tmp_path / "later", beats_chance=False, patients_missed=(0.5, 0.4, 0.6))
+    assert "2 to 12 in 100" in text(client, path)
+    assert "UNPROVEN MODEL" in text(client, "/models/active")
+    assert "Unproven model in use" in text(client, "/")
+
+
+def test_the_worklist_filters_and_pages(api, client):
+    for number in range(52):
+        screened(api, client, result("positive" if number else "negative"), patient_ref=f"<p{number}>")
+
+    def shown(path):
+        page = client.get(path).text
+        return re.findall(r"&lt;p(\d+)&gt;", page), re.findall(r'class="more" href="(.*?)"', page)
+
+    assert shown("/") == ([str(n) for n in range(51, 41, -1)], ["/?show=to_review"])
+    assert shown("/?show=&outcome=negative&days=0") == (["0"], [])
+    assert shown("/?show=reviewed") == ([], [])
+    _, (older,) = shown("/?show=to_review&outcome=positive&days=7")
+    assert shown(html.unescape(older)) == (["1"], [])
+
+
+def test_a_failed_screening_offers_another_try_but_not_to_a_reader(api, client):
+    path = page_of(client.submit(b"audio"))
+    for _ in range(queue.MAX_ATTEMPTS):
+        with api.store.write() as tx:
+            queue.fail(tx, queue.claim(tx, 30), "It crashed.")
+    assert f"POST /v1{path}/retry" in text(client, path)
+    assert re.findall(r'data-call="(.*?)"', text(api.client(role="reader"), path)) == ["DELETE /v1/session"]
+
+
+@pytest.mark.parametrize("then", ["//example.org", "https://example.org", "/\\example.org", "javascript:alert(1)"])
+def test_signing_in_never_leads_to_another_site(client, then):
+    response = client.get("/sign-in", params={"then": then})
+    assert 'data-then="/"' in response.text
+    assert "script-src 'self';" in response.headers["Content-Security-Policy"]
