@@ -24,7 +24,7 @@ from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture
 from voxscreen.training.adversary import Adversary
 from voxscreen.training.config import Recipe
-from voxscreen.training.fit import Trainer
+from voxscreen.training.step import Trainer
 
 FOLDS = 5
 ROUNDS = 3

@@ -43,7 +43,7 @@ def test_three_speakers_of_each_class_with_one_segment_each_are_enough():
 def test_a_few_validation_speakers_move_the_networks_share_little_and_many_move_it_far():
     def share(count, network):
         labels = np.arange(count) % 2
-        return network_share(network * (2.0 * labels - 1), 2.0 * labels - 1, labels)
+        return network_share(network * (2.0 * labels - 1), 2.0 * labels - 1, labels, fitted=60)
 
     assert share(200, -1) < 0.05 < 0.2 < share(4, -1) < share(4, 3) < 0.45 < 0.6 < share(200, 3)
 

@@ -10,6 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 from voxscreen.models.features import SegmentFeatures
 from voxscreen.spec import Architecture
 
+CUDA_ROWS = 8
+"""cuDNN runs all the steps of an LSTM in one kernel only for one direction, in float16, on a multiple of these."""
+
 Sequences = dict[str, Tensor]
 """What the network reads of one segment: (steps, width) under "audio", "text" or both."""
 
@@ -161,10 +164,9 @@ def head(width: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def _recur(lstm: nn.LSTM, values: Tensor) -> Tensor:
-    """cuDNN runs all the steps in one kernel only for one direction, in float16, on a multiple of eight rows."""
     rows = len(values)
-    if values.is_cuda and rows % 8:
-        values = nn.functional.pad(values, (0, 0, 0, 0, 0, -rows % 8))
+    if values.is_cuda and rows % CUDA_ROWS:
+        values = nn.functional.pad(values, (0, 0, 0, 0, 0, -rows % CUDA_ROWS))
     return lstm(values)[0][:rows]
 
 

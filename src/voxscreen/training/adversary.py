@@ -7,8 +7,11 @@ from torch import Tensor, nn
 
 from voxscreen.models.network import head
 
+NOBODY = -1
+"""The speaker of a row that only fills a batch."""
 
-def reverse_gradient(values: Tensor, strength: float) -> Tensor:
+
+def reverse_gradient(values: Tensor, strength: float | Tensor) -> Tensor:
     """The identity, whose gradient is multiplied by `-strength`."""
     return values.detach() - strength * (values - values.detach())
 
@@ -28,7 +31,8 @@ class Adversary(nn.Module):
         classes = torch.tensor(labels) * within_class
         self.register_buffer("rivals", classes[:, None] == classes)
 
-    def forward(self, latent: Tensor, speakers: Tensor, strength: float) -> Tensor:
+    def forward(self, latent: Tensor, speakers: Tensor, strength: float | Tensor) -> Tensor:
         """Return the mean cross-entropy."""
         logits = self.discriminator(reverse_gradient(latent, strength)).float()
-        return nn.functional.cross_entropy(logits.masked_fill(~self.rivals[speakers], -torch.inf), speakers)
+        logits = logits.masked_fill(~self.rivals[speakers], -torch.inf)
+        return nn.functional.cross_entropy(logits, speakers, ignore_index=NOBODY)

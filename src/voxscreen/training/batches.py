@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from voxscreen.models.network import Sequences, sequences
 from voxscreen.spec import Architecture
@@ -16,7 +17,7 @@ Pick = tuple[int, int]
 _MEMORY_BYTES = 2**30
 _DRAWS = 4  # segments of each speaker in an epoch of mixed batches, on average
 _LEAST_STEPS = 6  # so that patience means something on a tiny corpus too
-_SHORTEST_CROP = 0.6
+_CROP = (0.25, 0.75)  # the share of a sequence that is kept
 _DROPPED_CHANNELS = 0.15
 
 
@@ -59,12 +60,24 @@ def mixed_steps(speakers: Sequence[Extracted], size: int, rng: np.random.Generat
         yield [(index, int(rng.integers(len(speakers[index])))) for index in drawn]
 
 
-def augment(segment: Sequences, means: Sequences, rng: np.random.Generator) -> Sequences:
-    """Crop each sequence at random, and set some of its channels to their mean."""
-    changed = {}
-    for modality, values in segment.items():
-        length = math.ceil(len(values) * rng.uniform(_SHORTEST_CROP, 1))
-        start = rng.integers(len(values) - length + 1)
-        dropped = torch.rand(values.shape[1], device=values.device) < _DROPPED_CHANNELS
-        changed[modality] = torch.where(dropped, means[modality], values[start : start + length])
+def augment(segments: Sequence[Sequences], means: Sequences, rng: np.random.Generator) -> list[Sequences]:
+    """Crop each sequence at random, and set some of its channels to their `means`.
+
+    The average spectrum says more about the voice and the microphone than about how they are used, so the audio
+    also moves toward the average of another segment in the batch.
+    """
+    changed = []
+    for segment in segments:
+        own = {modality: _crop(values, rng) for modality, values in segment.items()}
+        if "audio" in own:
+            other = segments[int(rng.integers(len(segments)))]["audio"]
+            own["audio"] = own["audio"] + rng.random() * (other.mean(dim=0) - segment["audio"].mean(dim=0))
+        dropped = {modality: torch.rand_like(mean) < _DROPPED_CHANNELS for modality, mean in means.items()}
+        changed.append({modality: torch.where(dropped[modality], means[modality], own[modality]) for modality in own})
     return changed
+
+
+def _crop(values: Tensor, rng: np.random.Generator) -> Tensor:
+    length = math.ceil(len(values) * rng.uniform(*_CROP))
+    start = rng.integers(len(values) - length + 1)
+    return values[start : start + length]

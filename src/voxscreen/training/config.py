@@ -41,6 +41,7 @@ class Recipe(Frozen):
     stop_epsilon: float = Field(default=0.1, ge=0)
     stop_patience: int = Field(default=3, ge=1)
     batch_segments: int = Field(default=0, ge=0, description="Of mixed speakers. At 0, a step is one speaker.")
+    averaging: float = Field(default=0, ge=0, lt=1, description="The past's share in a running mean of the weights.")
     standardise: bool = False
     augment: bool = False
     precision: Literal["auto", "float32"] = "auto"
@@ -78,7 +79,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "default": {
         "frame_pool": 4,
         "skip_padding": True,
-        "warmup_epochs": 5,
+        "warmup_epochs": 6,
         "within_class": True,
         "learning_rate": 1e-4,
         "weight_decay": 0.01,
@@ -86,6 +87,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
         "max_epochs": 15,
         "stopping": "best_epoch",
         "batch_segments": 16,
+        "averaging": 0.6,
         "standardise": True,
         "augment": True,
         "heads": True,

@@ -125,7 +125,7 @@ class CrossValidation:
             return {"network": 1}, choose_thresholds(network, labels[watched], recipe)
         pooled = {name: [each.pooled[name].double().numpy() for each in known] for name in model.heads}
         heads = fit_heads(pooled, labels, self.seed)
-        share = network_share(network, heads.held_out[watched], labels[watched])
+        share = network_share(network, heads.held_out[watched], labels[watched], fitted=len(fit))
         model.network_share.fill_(share)
         model.bias.fill_((1 - share) * heads.bias)
         for name, weights in heads.weights.items():

@@ -9,15 +9,21 @@ from voxscreen.models.bundle import Thresholds
 from voxscreen.training.config import Recipe
 
 _SHARES = np.linspace(0.01, 0.99, 50)
-_SHARE_PRIOR = stats.beta(2, 4)
+_PRIOR_STRENGTH = 6
+_SPEAKERS_FOR_A_QUARTER = 30
 _LEAST_DOUBT = float(logit(0.6))  # no plain answer between 40% and 60%, if the band has room
 
 
-def network_share(network: np.ndarray, heads: np.ndarray, labels: np.ndarray) -> float:
-    """The posterior mean of the share, given the validation speakers' logits. A few speakers move it only a little."""
+def network_share(network: np.ndarray, heads: np.ndarray, labels: np.ndarray, *, fitted: int) -> float:
+    """The posterior mean of the share, given the validation speakers' logits. A few speakers move it only a little.
+
+    The network needs more speakers than the heads do, so the prior rises toward one half with the number `fitted`.
+    """
+    expected = fitted / (fitted + _SPEAKERS_FOR_A_QUARTER) / 2
+    prior = stats.beta(_PRIOR_STRENGTH * expected, _PRIOR_STRENGTH * (1 - expected))
     blends = np.outer(_SHARES, network) + np.outer(1 - _SHARES, heads)
     losses = (np.logaddexp(0, blends) - labels * blends) @ compute_sample_weight("balanced", labels)
-    return float(softmax(_SHARE_PRIOR.logpdf(_SHARES) - losses) @ _SHARES)
+    return float(softmax(prior.logpdf(_SHARES) - losses) @ _SHARES)
 
 
 def choose_thresholds(logits: np.ndarray, labels: np.ndarray, recipe: Recipe) -> Thresholds:

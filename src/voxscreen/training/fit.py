@@ -4,18 +4,19 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from voxscreen.errors import BadInput
-from voxscreen.models.network import Network, Sequences, collate
-from voxscreen.training.adversary import Adversary
+from voxscreen.models.network import Network, collate
 from voxscreen.training.batches import Loader, augment, mixed_steps, speaker_steps
 from voxscreen.training.config import Recipe
 from voxscreen.training.extracted import Extracted
+from voxscreen.training.step import Trainer
 
 _SCORING_BATCH = 32
 
@@ -26,39 +27,6 @@ class Epoch(NamedTuple):
     depression: float
     speaker: float
     validation: float
-
-
-class Trainer:
-    """A network, its adversary and their optimiser."""
-
-    def __init__(self, network: Network, labels: Sequence[int], recipe: Recipe, device: torch.device) -> None:
-        self._network = network
-        self._device = device
-        self._labels = torch.tensor(labels, dtype=torch.float32, device=device)
-        parameters = list(network.parameters())
-        self._adversary = None
-        if recipe.adversary:
-            sizes = (network.featurizer.width, network.architecture.head_hidden)
-            self._adversary = Adversary(*sizes, labels, within_class=recipe.within_class).to(device)
-            parameters += self._adversary.parameters()
-        self.optimiser = torch.optim.AdamW(
-            parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
-        self._half = _half_precision(device) if recipe.precision == "auto" else None
-        self._scaler = torch.GradScaler(device.type, init_scale=1024, enabled=self._half == torch.float16)
-
-    def step(self, segments: Sequence[Sequences], speakers: Sequence[int], reversal: float) -> Tensor:
-        """Lines 8 to 15 of Algorithm 1. Returns the depression and speaker losses, without waiting for the device."""
-        indices = torch.tensor(speakers).to(self._device, non_blocking=True)
-        with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
-            logits, latent = self._network(collate(segments, self._device))
-            depression = nn.functional.binary_cross_entropy_with_logits(logits, self._labels[indices])
-            speaker = self._adversary(latent, indices, reversal) if self._adversary else torch.zeros_like(depression)
-        self.optimiser.zero_grad()
-        self._scaler.scale(depression + speaker).backward()
-        self._scaler.step(self.optimiser)
-        self._scaler.update()
-        return torch.stack([depression, speaker]).detach()
 
 
 def fit_network(
@@ -79,22 +47,24 @@ def fit_network(
         trainer.optimiser, factor=recipe.plateau_factor, patience=recipe.plateau_patience
     )
     means = {name: encoder.get_buffer("mean") for name, encoder in network.featurizer.encoders.items()}
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(recipe.averaging))
+    candidate = cast(Network, average.module)
     history: list[Epoch] = []
     while len(history) < recipe.max_epochs and not should_stop(history, recipe, speakers=len(fit)):
         reversal = recipe.reversal * min(1, (len(history) + 1) / (recipe.warmup_epochs + 1))
-        network.train()
         losses = []
         for picks in mixed_steps(fit, recipe.batch_segments, rng) if recipe.batch_segments else speaker_steps(fit, rng):
             segments = [loader.load(fit[index], number) for index, number in picks]
             if recipe.augment:
-                segments = [augment(segment, means, rng) for segment in segments]
+                segments = augment(segments, means, rng)
             losses.append(trainer.step(segments, [index for index, _ in picks], reversal))
         depression, speaker = torch.stack(losses).mean(dim=0).tolist()
-        history.append(Epoch(depression, speaker, _validation_loss(network, validation, recipe, loader)))
+        average.update_parameters(network)
+        history.append(Epoch(depression, speaker, _validation_loss(candidate, validation, recipe, loader)))
         if not math.isfinite(sum(history[-1])):
             raise BadInput("Training diverged. Try a lower learning_rate, or --set precision=float32.")
         if recipe.stopping == "paper" or _best_epoch(history, recipe) == len(history):
-            kept = copy.deepcopy(network.state_dict())
+            kept = copy.deepcopy(candidate.state_dict())
         plateau.step(history[-1].validation)
         on_epoch()
     network.load_state_dict(kept)
@@ -145,10 +115,3 @@ def _standardise(network: Network, speakers: Sequence[Extracted], loader: Loader
         mean, square = torch.stack([torch.stack([each.mean(0), each.square().mean(0)]) for each in frames]).mean(0)
         encoder.get_buffer("mean").copy_(mean)
         encoder.get_buffer("deviation").copy_((square - mean**2).clamp(min=1e-6).sqrt())
-
-
-def _half_precision(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type whose arithmetic this device has in hardware."""
-    if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None

@@ -27,7 +27,7 @@ class Split:
 
 def stratified_folds(labels: Sequence[int], seed: int, count: int = FOLDS) -> list[int]:
     """Deal each class into the folds, as cards are dealt."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), np.array(labels)))
     return (np.argsort(order) % count).tolist()
 
 

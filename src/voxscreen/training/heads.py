@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-1, 2, 7)  # as multiples of the features' total varian
 _INNER_FOLDS = 10
 _REPEATS = 3
 _WHITENING_FLOOR = 4  # directions that vary less than this many times the average are left almost as they are
-_BLEND_PENALTY = 1.0
+_BLEND_PENALTY = 0.5
 _TINY = 1e-9
 
 

@@ -4,9 +4,8 @@ import itertools
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
-
-import numpy as np
 
 from voxscreen.errors import BadInput
 from voxscreen.tables import read_text
@@ -59,7 +58,8 @@ def run_study(
     configs = [pin_models(config, corpus) for config in configs]  # a model that cannot be had stops it now, not later
     progress = workspace.progress
     task = progress.add_task("Runs", total=len(variants) * len(seeds))
-    results, left_out = [], {}
+    results = []
+    left_out: dict[str, str] = {}
     for config in configs:
         features = workspace.extract(corpus, config.spec, split_problems)
         left_out |= features.left_out
@@ -94,10 +94,10 @@ def _compare(runs: Sequence[list[Prediction]], reference: Sequence[list[Predicti
     figures = [[values(metrics.figures(fold)) for fold in by_folds(run).values()] for run in runs]
     spread = {}
     for name in ("accuracy", "precision", "recall", "f1", "auc"):
-        by_run = [[fold[name] for fold in folds if fold[name] is not None] for folds in figures]
-        means = [np.mean(folds) for folds in by_run if folds]
+        by_run = [[value for fold in folds if (value := fold[name]) is not None] for folds in figures]
+        means = [fmean(folds) for folds in by_run if folds]
         spread[name] = {
-            "mean": float(np.mean(means)) if means else None,
+            "mean": fmean(means) if means else None,
             "sd_runs": _deviation(means),
             "sd_folds": _deviation([value for folds in by_run for value in folds]),
         }
@@ -108,5 +108,5 @@ def _compare(runs: Sequence[list[Prediction]], reference: Sequence[list[Predicti
     }
 
 
-def _deviation(sample: Sequence[Any]) -> float | None:
-    return float(np.std(sample, ddof=1)) if len(sample) > 1 else None
+def _deviation(sample: Sequence[float]) -> float | None:
+    return stdev(sample) if len(sample) > 1 else None

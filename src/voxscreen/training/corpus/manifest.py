@@ -1,6 +1,6 @@
 """A manifest: a table with a row for each recording, or for each segment of a text-only corpus."""
 
-from typing import Any
+from typing import Any, cast
 
 from voxscreen.errors import BadInput
 from voxscreen.tables import Row, parse_number, read_table
@@ -26,7 +26,7 @@ def read_manifest(file: File) -> Corpus:
         with corpus.collecting():
             speaker = _speaker(row, speakers, corpus)
             if column == "audio":
-                speaker.recordings.append(_recording(row, file.parent, corpus))
+                speaker.recordings.append(_recording(row, cast(File, file.parent), corpus))
             elif len(row.get("text")) > _MOST_CHARACTERS:
                 raise row.error(f"the text is over {_MOST_CHARACTERS:,} characters. Split it into rows.")
             else:

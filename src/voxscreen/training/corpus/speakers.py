@@ -35,7 +35,7 @@ class Speaker:
     age: float | None = None
     site: str | None = None
     digest: str = ""
-    """Of the speaker's audio and turns, or texts. The corpus check fills it in."""
+    """Of the speaker's audio and turns, or texts. `read_corpus` fills it in."""
 
     @property
     def mark(self) -> str:
