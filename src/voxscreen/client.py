@@ -44,7 +44,7 @@ class Client:
             try:
                 response = self._http.request(method, path, **options)
             except httpx.TransportError as error:
-                flaw = f"{self._http.base_url} cannot be reached ({error or type(error).__name__})."
+                flaw = f"{self._http.base_url} cannot be reached ({str(error) or type(error).__name__})."
             else:
                 if response.is_success and response.headers.get("Content-Type") == "application/json":
                     return response.json()

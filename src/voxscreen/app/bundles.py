@@ -67,7 +67,7 @@ def get_model_card(model_id: ModelId, service: Service) -> str:
     """The card that training wrote, in Markdown."""
     with service.store.read() as tx:
         row = _stored(tx, service, model_id)
-        file = row and bundles.file_of(tx, row)
+        file = bundles.file_of(tx, row) if row else None
     if file is None:
         return (service.fallback.folder / _CARD).read_text(encoding="utf-8")
     with file.open(service.store.blobs) as reader:

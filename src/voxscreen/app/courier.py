@@ -75,6 +75,7 @@ class _Courier:
         body = json.dumps(event | {"data": {"id": str(delivery.screening_id)}})
         headers = {
             "Content-Type": "application/json",
+            "User-Agent": "voxscreen",
             "webhook-id": message_id,
             "webhook-timestamp": str(int(sent_at.timestamp())),
             "webhook-signature": Webhook(endpoint.secret).sign(message_id, sent_at, body),

@@ -50,7 +50,7 @@ def _bundle(screening: Screening, result: Result, patient_system: str) -> Json:
             "type": "Patient",
             "identifier": {"system": patient_system, "value": screening.patient_ref},
         }
-    resources = {
+    resources: dict[str, Json] = {
         "observation": shared | _observation(screening, result) | {"device": {"reference": url("device")}},
         "device": {
             "resourceType": "Device",

@@ -97,7 +97,7 @@ def confirm(tx: Transaction, actor: Actor, screening_id: UUID, new: NewConfirmat
     """Record a confirmation, or with None take one back."""
     row = screenings.get_done(tx, actor, screening_id, lock=True)
     row.confirmed_bundle = screenings.answer_of(tx, row).result.model.id if new else None
-    confirmation = new and Confirmation(**dict(new), by=actor.name, at=now())
+    confirmation = Confirmation(**dict(new), by=actor.name, at=now()) if new else None
     return _change(tx, actor, row, "confirmed" if new else "confirmation_removed", confirmation=confirmation)
 
 

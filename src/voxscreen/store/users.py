@@ -78,7 +78,7 @@ def check_password(store: Store, name: str, password: str) -> User:
         if tx.scalars(recent).one() >= MAX_ATTEMPTS:
             raise Throttled("There were too many attempts. Wait 15 minutes, or ask the operator for a new password.")
         tx.add(attempt)  # before the slow check, so that attempts in parallel count too
-    right = _verify(row and row.password_hash, password)
+    right = _verify(row.password_hash if row else None, password)
     if row:
         with store.write() as tx:
             if right:

@@ -52,8 +52,9 @@ def worklist_page(
 ) -> Response:
     if filtered := bool(show or outcome or days):
         since = now() - timedelta(days=days) if days else None
-        filters = worklist.GROUPS.get(show, {}) | {"outcome": outcome or None, "since": since, "cursor": cursor}
-        groups = {show if show in worklist.GROUPS else "all": screenings.list_screenings(service, actor, **filters)}
+        group = worklist.GROUPS.get(show, {})
+        found = screenings.list_screenings(service, actor, outcome=outcome or None, since=since, cursor=cursor, **group)
+        groups = {show if group else "all": found}
     else:
         groups = worklist.get_worklist(service, actor)
     chosen = {"show": show, "outcome": outcome, "days": days}
