@@ -54,6 +54,8 @@ def test_an_incomplete_androids_says_who_and_what_is_missing(tmp_path):
     (folder / "fold-lists.csv").rename(folder / "fold-list.csv")
     shutil.rmtree(folder / "Interview-Task" / "audio_clip" / "80_PM24_1")
     assert mentions(read(folder), "80_PM24_1", "no clips")
+    write(folder / "fold-list.csv", "Read,,Interview\nfold1,,fold1\n")
+    assert mentions(read(folder), "lists nobody")
     (folder / "fold-list.csv").unlink()
     assert mentions(read(folder), "fold-lists.csv is missing")
 
@@ -120,6 +122,11 @@ def test_every_problem_is_listed_at_once(tmp_path, rows):
     ]
     assert [words for words in expected if not mentions(corpus, *words)] == []
     assert len(corpus.problems) == len(expected)
+
+
+def test_two_encodings_of_an_accent_are_one_speaker(tmp_path):
+    corpus = read(write(tmp_path / "manifest.csv", "speaker,text,label\nRen\u00e9,one,1\nRene\u0301,two,1\n"))
+    assert [speaker.texts for speaker in corpus.speakers] == [["one", "two"]]
 
 
 def test_too_few_of_a_class_and_partial_folds_are_problems(tmp_path, rows):

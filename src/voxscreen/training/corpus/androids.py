@@ -15,6 +15,7 @@ _TERMS = (
 )
 _ID = r"\d+_(?P<group>[PC])(?P<sex>[MF])(?P<age>\d+|x+)_\w"
 _CLIP = re.compile(rf"(?P<id>{_ID})_\d+\.wav")
+_FOLD = re.compile(r"fold ?(\d)", re.IGNORECASE)
 _FOLD_LISTS = ("fold-lists.csv", "fold-list.csv")
 
 
@@ -50,16 +51,14 @@ def _interview_folds(files: Mapping[str, File], corpus: Corpus) -> dict[str, str
     if name is None:
         raise BadInput(f"{_FOLD_LISTS[0]} is missing. Point at the whole Androids-Corpus folder or its zip.")
     rows = read_rows(read_file(files[name]), name=name)
-    headings = (
-        (top, left) for top, row in enumerate(rows) for left, cell in enumerate(row) if cell.lower() == "interview"
-    )
-    top, left = next(headings, (0, None))
-    if left is None:
-        raise BadInput(f"{name} has no heading `Interview` above the interviews' folds.")
+    cells = [(top, left, cell.strip("'\"")) for top, row in enumerate(rows) for left, cell in enumerate(row)]
+    start = max((left for _, left, cell in cells if cell.lower() == "interview"), default=len(cells))
+    numbers = {left: found[1] for _, left, cell in cells if left >= start and (found := _FOLD.fullmatch(cell))}
+    below = max((top for top, _, cell in cells if _FOLD.fullmatch(cell)), default=0)
     folds: dict[str, str] = {}
-    for row in rows[top + 2 :]:
-        for number, cell in enumerate(row[left : left + 5], start=1):
-            id_ = cell.strip("'\"")
-            if id_ and folds.setdefault(id_, str(number)) != str(number):
-                corpus.problems.append(f"{name}: speaker {id_} is in two folds: {folds[id_]} and {number}.")
+    for top, left, id_ in cells:
+        if id_ and top > below and left in numbers and folds.setdefault(id_, numbers[left]) != numbers[left]:
+            corpus.problems.append(f"{name}: speaker {id_} is in two folds: {folds[id_]} and {numbers[left]}.")
+    if not folds:
+        raise BadInput(f"{name} lists nobody under the headings `Interview` and `fold1` to `fold5`.")
     return folds

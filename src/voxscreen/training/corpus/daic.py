@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from voxscreen.errors import BadInput
-from voxscreen.tables import Row, read_table
+from voxscreen.tables import Row, parse_number, read_table
 from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, read_file
 from voxscreen.turns import read_turns
 
@@ -18,7 +18,7 @@ _SPLITS = {
     "test": "full_test_split.csv",
 }
 _DEPRESSED_FROM = 10  # the PHQ-8 score decides, because one of the binary labels is wrong
-_SEXES = {"0": "female", "1": "male"}
+_SEXES: dict[float | None, str] = {0: "female", 1: "male"}
 _FLAWED = {
     "their transcripts are reported to be out of step with the audio": ("318", "321", "341", "362"),
     "a third person interrupts": ("373", "444"),
@@ -39,7 +39,10 @@ def read_daic(files: Mapping[str, File]) -> Corpus:
         with corpus.collecting():
             data = read_file(_find(files, name))
             aliases = {"phq8_score": "phq_score"}
-            for row in read_table(data, name=name, required=("participant_id", "phq_score"), aliases=aliases):
+            rows = read_table(data, name=name, required=("participant_id", "phq_score"), aliases=aliases)
+            if not rows:
+                raise BadInput(f"{name} lists nobody.")
+            for row in rows:
                 with corpus.collecting():
                     _add_speaker(row, fold, speakers)
     for flaw, ids in _FLAWED.items():
@@ -61,7 +64,7 @@ def _add_speaker(row: Row, fold: str, speakers: dict[str, Speaker]) -> None:
     if id_ in speakers:
         raise row.error(f"speaker {id_} is in two folds: {speakers[id_].fold} and {fold}.")
     label = int(row.number("phq_score") >= _DEPRESSED_FROM)
-    speakers[id_] = Speaker(id_, label, fold=fold, sex=_SEXES.get(row.get("gender")))
+    speakers[id_] = Speaker(id_, label, fold=fold, sex=_SEXES.get(parse_number(row.get("gender"))))
 
 
 def _find(files: Mapping[str, File], name: str) -> File:

@@ -1,5 +1,6 @@
 """A manifest: a table with a row for each recording, or for each segment of a text-only corpus."""
 
+import unicodedata
 from typing import Any, cast
 
 from voxscreen.errors import BadInput
@@ -41,13 +42,14 @@ def read_manifest(file: File) -> Corpus:
 
 def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
     """Find or add the row's speaker. A detail may be given on any of a speaker's rows, but never in two ways."""
-    if not row.get("speaker"):
+    id_ = unicodedata.normalize("NFKC", row.get("speaker"))  # two encodings of an accent must not make two people
+    if not id_:
         raise row.error("the speaker is empty.")
     label = _LABELS.get(_plain(row.get("label")))
     if label is None:
         raise row.error(f"the label must be 1 (depressed) or 0, not {row.get('label')[:40]!r}.")
-    speaker = speakers.setdefault(row.get("speaker").casefold(), Speaker(row.get("speaker"), label))
-    details: dict[str, Any] = {"id": row.get("speaker"), "label": label}
+    speaker = speakers.setdefault(id_.casefold(), Speaker(id_, label))
+    details: dict[str, Any] = {"id": id_, "label": label}
     given = {column for column in ("fold", "sex", "age", "site") if row.get(column).lower() not in _UNKNOWN}
     details |= {column: _plain(row.get(column)) for column in given - {"age"}}
     if "sex" in given:
@@ -77,4 +79,4 @@ def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
 def _plain(cell: str) -> str:
     """Undo what a spreadsheet does to a category: `1.0` is `1`, and `TRUE` is `true`."""
     number = parse_number(cell)
-    return cell.lower() if number is None else f"{number:.15g}"
+    return unicodedata.normalize("NFKC", cell).lower() if number is None else f"{number:.15g}"
