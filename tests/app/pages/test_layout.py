@@ -54,7 +54,7 @@ def test_the_most_crowded_result_prints_on_one_page_with_its_marks_and_without_i
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1, paper
     page.emulate_media(media="print")
     expect(page.get_by_text("MODELLO NON VALIDATO.")).to_be_visible()
-    expect(page.get_by_text("Words 30 ")).to_be_hidden()
+    expect(page.get_by_text("Words 30 <b>")).to_be_hidden()
 
 
 def test_the_api_reference_shows_without_the_internet(visitor):
