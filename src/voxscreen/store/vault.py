@@ -41,7 +41,7 @@ class Layout(BaseModel):
 
 
 class Spool:
-    """Encrypts parts as they arrive, into a nameless file that no crash can leave behind, until they can go to the vault."""
+    """Encrypts parts as they arrive, into a nameless file that no crash can leave behind."""
 
     def __init__(self, folder: Path) -> None:
         self.key = Key.generate()
