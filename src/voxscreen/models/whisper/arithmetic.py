@@ -36,7 +36,7 @@ class Arithmetic:
 class CudaArithmetic(Arithmetic):
     """Float16, with the same answer each time.
 
-    For a single query PyTorch may pick a cuDNN kernel that is a tenth faster, but whose rounding varies from run to
+    For a single query PyTorch may pick a cuDNN kernel that is faster, but whose rounding varies from run to
     run. A recording would then not always get the same words.
     """
 
