@@ -41,11 +41,12 @@ def load(path):
 
 @pytest.fixture(scope="module")
 def voices(tmp_path_factory):
-    """A run on ten speakers whose label is audible, and one who says nothing."""
+    """A run on ten speakers whose label is audible, one who says nothing, and one whose file is not audio."""
     folder = tmp_path_factory.mktemp("voices")
     manifest = write_corpus(folder)
     corpora.write(folder / "mute.wav", wav(silence(10)))
-    corpora.write(manifest, manifest.read_text() + "mute,mute.wav,1\n")
+    corpora.write(folder / "broken.wav", "not audio")
+    corpora.write(manifest, manifest.read_text() + "mute,mute.wav,1\nbroken,broken.wav,0\n")
     voxscreen("train", manifest, "--out", folder / "run", *OPTIONS, "--set=robustness_speakers=1")
     return folder
 
@@ -72,8 +73,8 @@ def test_metrics_follow_from_the_predictions(voices):
     assert list(metrics["robustness"]) == ["lossy_coding", "telephone", "noise"]
 
 
-def test_a_speaker_who_cannot_be_scored_is_left_out_openly(voices):
-    assert list(load(voices / "run" / "metrics.json")["left_out"]) == ["mute"]
+def test_speakers_who_cannot_be_scored_are_left_out_openly(voices):
+    assert list(load(voices / "run" / "metrics.json")["left_out"]) == ["broken", "mute"]
     assert "Left out mute" in (voices / "run" / "report.html").read_text(encoding="utf-8")
 
 

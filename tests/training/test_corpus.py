@@ -20,7 +20,7 @@ def facts(corpus):
 
 
 def mentions(corpus, *words):
-    return any(all(word in problem for word in words) for problem in corpus.problems)
+    return any(all(word in problem for word in words) for problem in corpus.all_problems)
 
 
 @pytest.fixture
@@ -114,14 +114,15 @@ def test_every_problem_is_listed_at_once(tmp_path, rows):
         ("s2", "two labels"),
         ("s3", "two folds"),
         ("s0, s4", "same audio"),
-        ("notes.wav", "could not be read"),
+        ("notes.wav", "could not be read", "s5 will be left out"),
+        ("Too few", "label 1: 4"),
         ("s6", "S6"),
         ("line 18", "maybe"),
         ("line 19", "age"),
         ("line 20", "speaker is empty"),
     ]
     assert [words for words in expected if not mentions(corpus, *words)] == []
-    assert len(corpus.problems) == len(expected)
+    assert len(corpus.all_problems) == len(expected)
 
 
 def test_two_encodings_of_an_accent_are_one_speaker(tmp_path):

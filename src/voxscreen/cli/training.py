@@ -48,16 +48,16 @@ def check(path: CorpusPath, as_json: AsJson = False) -> None:
         "folds": list(sizes),
         "fold_sizes": list(sizes.values()),
         "notes": corpus.notes,
-        "problems": corpus.problems,
+        "problems": corpus.all_problems,
     }
     if as_json:
         typer.echo(json.dumps(summary))
     else:
         typer.echo("Layout: {layout}. Speakers: {speakers}, of whom {positives} have label 1.".format(**summary))
         typer.echo(f"Folds: {', '.join(f'{name} ({size})' for name, size in sizes.items()) or 'none'}.")
-        for line in [*corpus.notes, *([f"Problem: {each}" for each in corpus.problems] or ["No problems found."])]:
+        for line in [*corpus.notes, *([f"Problem: {each}" for each in corpus.all_problems] or ["No problems found."])]:
             typer.echo(line)
-    raise typer.Exit(bool(corpus.problems))
+    raise typer.Exit(bool(corpus.all_problems))
 
 
 @app.command()
@@ -142,7 +142,7 @@ def _read(path: Path, *, for_training: bool = True) -> "Corpus":
 def _usable(corpus: "Corpus") -> "Corpus":
     from voxscreen.training.corpus.speakers import raise_problems
 
-    raise_problems(corpus.problems)
+    raise_problems(corpus.problems and corpus.all_problems)
     for note in corpus.notes:
         typer.echo(note, err=True)
     return corpus

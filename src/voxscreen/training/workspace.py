@@ -69,11 +69,12 @@ class Workspace:
     def extract(self, corpus: Corpus, spec: Spec, check: Callable[[Sequence[Speaker]], list[str]]) -> Features:
         """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
         cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
-        speakers, left_out = [], {}
+        speakers, left_out = [], dict(corpus.undecodable)
         task = self.progress.add_task("Features", total=len(corpus.speakers))
         for speaker in corpus.speakers:
             try:
-                speakers.append(cache.extract(speaker))
+                if speaker.id not in left_out:
+                    speakers.append(cache.extract(speaker))
             except Unscorable as error:
                 left_out[speaker.id] = str(error)
             self.progress.advance(task)

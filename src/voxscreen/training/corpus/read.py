@@ -10,6 +10,7 @@ from pathlib import Path
 
 from voxscreen.errors import BadInput
 from voxscreen.models.decode import decode
+from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.training.corpus.androids import is_androids, read_androids
 from voxscreen.training.corpus.daic import is_daic, read_daic
@@ -44,7 +45,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
             f"Speakers {', '.join(ids)} have the same {'text' if corpus.text_only else 'audio'}, "
             "so the model could be tested on what it has learnt. Keep one of them."
         )
-    corpus.problems += check(corpus.speakers)
+    corpus.problems += check([speaker for speaker in corpus.speakers if speaker.id not in corpus.undecodable])
     return corpus
 
 
@@ -82,9 +83,15 @@ def _fingerprints(speaker: Speaker, corpus: Corpus, settings: ScoringSettings) -
     """Digests of what no other speaker should have."""
     words = " ".join(speaker.texts).casefold().split()
     parts = [_digest(" ".join(words).encode())] if len(words) >= _WORDS_BEYOND_COINCIDENCE else []
+    refusals = []
     for recording in speaker.recordings:
         with corpus.collecting(f"Speaker {speaker.id}, {recording.file.name}: "):
-            parts.append(_decoded_digest(recording, settings))
+            try:
+                parts.append(_decoded_digest(recording, settings))
+            except Unscorable as error:
+                refusals.append(f"{recording.file.name}: {error}")
+    if refusals:
+        corpus.undecodable[speaker.id] = " ".join(refusals)
     return parts
 
 

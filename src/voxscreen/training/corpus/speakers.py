@@ -53,6 +53,13 @@ class Corpus:
     speakers: list[Speaker] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    undecodable: dict[str, str] = field(default_factory=dict)
+    """Why a screening would refuse a speaker's file, by the speaker's id. A run goes on without these speakers."""
+
+    @property
+    def all_problems(self) -> list[str]:
+        refusals = [f"Speaker {id_} will be left out. {why}" for id_, why in self.undecodable.items()]
+        return [*self.problems, *refusals]
 
     @property
     def text_only(self) -> bool:
