@@ -38,6 +38,12 @@ class Caution(BaseModel):
     message: str
 
 
+FORCED = Caution(
+    code="forced_model",
+    message="This model was activated by force: its evaluation does not show that it does better than chance.",
+)
+
+
 class ScoredSegment(BaseModel):
     """One piece of the patient's joined turns. Others' turns between its start and end are not part of it."""
 

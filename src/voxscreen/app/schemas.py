@@ -37,6 +37,7 @@ class ScreeningSummary(BaseModel):
     status: Status
     progress: Progress
     outcome: Outcome | None = Field(description="The result's outcome, once `done`.")
+    forced: bool = Field(description="The outcome is from a model that was not shown to do better than chance.")
     reviewed: bool | None = Field(description="Null until there is a result to review.")
     assessment: Assessment | None = Field(description="The reviewer's own, if they overrode the outcome.")
     error: str | None = Field(description="Why it `failed`.")
@@ -54,6 +55,7 @@ class ScreeningSummary(BaseModel):
             status=row.status,
             progress=Progress(stage=row.stage, fraction=row.fraction),
             outcome=row.outcome,
+            forced=row.forced,
             reviewed=row.reviewed,
             assessment=review.assessment if review else None,
             error=row.error,

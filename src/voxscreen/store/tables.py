@@ -160,6 +160,7 @@ class Screening(Keyed):
     due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not to start before; running: the lease's end
     error: Mapped[str | None]
     outcome: Mapped[Outcome | None]
+    forced: Mapped[bool] = mapped_column(default=False)  # no list may show such an outcome without saying so
     finished_at: Mapped[datetime | None]
 
     followup: Mapped[bytes | None]  # sealed; the next three repeat what queries need of it

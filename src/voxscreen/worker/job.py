@@ -13,7 +13,7 @@ from voxscreen.errors import BadBundle
 from voxscreen.models.bundle import Bundle, read_bundle
 from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
-from voxscreen.result import Caution, NeedsInput
+from voxscreen.result import FORCED, NeedsInput
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to
 from voxscreen.store.queue import Job
@@ -23,10 +23,6 @@ from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, R
 
 log = logging.getLogger(__name__)
 
-FORCED = Caution(
-    code="forced_model",
-    message="This model was activated by force: its evaluation does not show that it does better than chance.",
-)
 
 
 def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:

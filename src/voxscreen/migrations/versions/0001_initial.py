@@ -139,6 +139,7 @@ def _create_screenings() -> None:
         Column("error", String),
         Column("outcome", String),
         Column("finished_at", DateTime),
+        Column("forced", Boolean, nullable=False),
         Column("reviewed", Boolean),
         Column("confirmed_bundle", String),
         _required("consented", Boolean),
