@@ -40,7 +40,7 @@ class Caution(BaseModel):
 
 FORCED = Caution(
     code="forced_model",
-    message="This model was activated by force: its evaluation does not show that it does better than chance.",
+    message="Do not rely on this model: its evaluation does not show that it does better than chance.",
 )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
+from tests.support.formats import encode
 from tests.support.speech import interview, silence, speak, wav
 from voxscreen import spans
 from voxscreen.models.decode import decode
@@ -97,11 +98,14 @@ def test_noise_warns_and_then_refuses():
 def test_clipping_warns_and_then_refuses_at_any_level():
     assert codes(find(speak(30) * 7, "all")) == ["some_clipping"]
     assert refusal(np.clip(speak(30) * 50, -1, 1) / 10) == "poor_quality"
+    lossy = encode(np.clip(speak(30) * 50, -1, 1) / 2, format="webm", codec="libopus")
+    assert refusal(decode([io.BytesIO(lossy)], max_s=60).samples.astype(float)) == "poor_quality"
 
 
 def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
     telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
-    assert refusal(telephone) == "narrow_band"
+    assert refusal(telephone) == refusal(noisy(telephone, 28)) == "narrow_band"
+    assert codes(find(noisy(speak(30), 28))) == []
     assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
 
 
@@ -120,10 +124,23 @@ def test_a_channel_selects_the_patient_even_if_it_also_hears_the_clinician(bleed
     assert_is_patient(find(np.stack([near_clinician, gain * near_patient], axis=1) / 4, "right").turns, truth)
 
 
-def test_a_channel_that_is_like_the_other_does_not_pass_for_the_patients():
+@pytest.mark.parametrize("gain", [0, 0.3, 0.8, 1])
+def test_a_channel_that_holds_both_people_does_not_pass_for_the_patients(gain):
     samples, _, _ = interview()
     with pytest.raises(SeveralVoices):
-        find(np.stack([samples, 0.8 * samples], axis=1), "left")
+        find(np.stack([samples, gain * samples], axis=1), "left")
+
+
+def test_a_channel_is_kept_whole_while_somebody_talks_on_the_other():
+    own = speak(30)
+    speech = find(np.stack([own, np.resize(speak(30, 1, "flat"), len(own))], axis=1), "left")
+    assert spans.total(speech.turns) > 0.98 * speech.audio_s
+
+
+def test_a_constant_offset_changes_nothing_and_hum_warns():
+    assert np.allclose(find(speak(30) + 0.3).samples, find(speak(30)).samples, atol=0.01)
+    hum = 0.1 * np.sin(2 * np.pi * 50 * np.arange(len(speak(30))) / SAMPLE_RATE)
+    assert codes(find(speak(30) + hum, "all")) == ["some_noise"]
 
 
 @pytest.mark.parametrize(("patient", "clinician"), [(0, 1), (2, 0)], ids=["a woman and a man", "two women"])

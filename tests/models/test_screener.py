@@ -44,6 +44,11 @@ def test_a_bundle_that_is_no_demo_gives_an_outcome(tmp_path):
     assert screen(screener, speak(30, voice=1, style="flat")).outcome == "positive"
 
 
+def test_a_bundle_that_may_be_no_better_than_chance_says_so(tmp_path):
+    screener = Screener(read_bundle(clinical_copy(tmp_path / "bundle", beats_chance=False)), ScoringSettings())
+    assert [warning.code for warning in screen(screener, speak(30)).warnings] == ["forced_model"]
+
+
 def test_what_cannot_be_judged_has_a_reason_and_no_number(screener):
     result = screen(screener, speak(30)[:160_000])
     assert (result.outcome, result.probability, result.mean_logit, result.segments) == ("unscorable", None, None, [])

@@ -22,6 +22,7 @@ _OPTIONS = {
     "format_whitelist": "wav,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
     "protocol_whitelist": "none",
     "max_size": "262144",  # a WAV's packets are otherwise so small that handling them is most of the work
+    "max_probe_packets": "1",  # or FFmpeg searches megabytes of each WAV for a disguised surround stream
     "max_pixels": str(8192 * 4352),  # probing decodes a frame of each video track
 }
 _ESTIMATED_LENGTH = {"aac", "amr", "caf", "dss", "wav"}  # FFmpeg guesses these from the size of the file

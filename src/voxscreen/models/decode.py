@@ -19,7 +19,8 @@ Channel = Literal["left", "right"]
 
 _BLOCK = 256 * FRAME
 _MIN_RATE = 4000
-_MAX_SAMPLE = 32768  # some recorders write floats on the scale of 16-bit integers
+_MAX_OFFSET = 1e-3  # a larger constant offset cannot be heard, but would dominate the spectrogram
+_MAX_SAMPLE = 32000  # some recorders write floats on the scale of 16-bit integers
 _GAP_S = 0.25  # a jump in the timestamps that is longer than this is missing audio, not jitter
 _MAX_LOST_SHARE = 0.02
 _SLACK_S = 0.5  # codecs pad and trim this much at most
@@ -61,9 +62,12 @@ class _Track:
         if not finite.all():
             self.lost_s += (~finite).any(axis=0).sum() / SAMPLE_RATE
             block = np.where(finite, block, 0)
+        block = np.clip(block, -_MAX_SAMPLE, _MAX_SAMPLE)
+        offsets = block.mean(axis=1, keepdims=True)
+        block -= offsets * (np.abs(offsets) > _MAX_OFFSET)
         if len(block) > len(self.channels):
             self.channels.append(self.channels[0].copy())
-        for channel, samples in zip(self.channels, cycle(np.clip(block, -_MAX_SAMPLE, _MAX_SAMPLE).astype(np.float16))):
+        for channel, samples in zip(self.channels, cycle(block.astype(np.float16))):
             channel += samples.data
 
     def add_silence(self, seconds: float) -> None:

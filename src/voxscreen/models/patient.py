@@ -5,19 +5,18 @@ from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from voxscreen import spans
 from voxscreen.models.activity import find_voice
+from voxscreen.models.channels import other_turns
 from voxscreen.models.decode import Audio, Channel, decode
-from voxscreen.models.frames import FRAME_S, Mask, frame_levels, to_spans
+from voxscreen.models.frames import frame_levels, to_spans
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import PatientSpeech
 
 _TURNS_SLACK_S = 5
-_LOUDER_DB = 6
 _MAX_CLINICIAN_S = 600
 _MIN_CLINICIAN_S = 3
 
@@ -54,7 +53,7 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
     voice = to_spans(voiced)
     if selection.turns is not None:
         return join_turns(audio, _within(audio, selection.turns), voice, settings)
-    if audio.other_levels is not None and (others := _on_other_channel(levels, audio.other_levels, voiced)) is not None:
+    if audio.other_levels is not None and (others := other_turns(levels, audio.other_levels, voiced)) is not None:
         return join_turns(audio, spans.turns_of(spans.subtract(voice, others), others, audio.seconds), voice, settings)
     if selection.patient_speech == "all" or spans.total(voice) < settings.min_speech_s / 2:
         return join_turns(audio, [(0, audio.seconds)], voice, settings)
@@ -69,25 +68,6 @@ def _within(audio: Audio, turns: list[Span]) -> list[Span]:
             "Check that the turns belong to this recording and are in seconds, and that all of the recording was sent.",
         )
     return spans.intersect(turns, [(0, audio.seconds)])
-
-
-def _on_other_channel(own: NDArray[np.float32], other: NDArray[np.float32], voiced: Mask) -> list[Span] | None:
-    """Return when the voice belongs to the other channel, or None if the channels do not tell the speakers apart.
-
-    Each microphone also hears the other person, more faintly, and the two may be set to different gains.
-    """
-    if not voiced.any():
-        return []
-    own, other = (ndimage.maximum_filter1d(levels, round(0.3 / FRAME_S)) for levels in (own, other))
-    lead_db = other - own
-    balanced_db = lead_db - (np.percentile(other, 98) - np.percentile(own, 98))
-    loud = voiced & (own > np.percentile(own[voiced], 25))
-    theirs = (balanced_db > _LOUDER_DB) & (lead_db > np.percentile(lead_db[loud], 10) + _LOUDER_DB)
-    theirs &= other > np.percentile(other, 5) + 2 * _LOUDER_DB  # the other channel's noise is nobody's turn
-    theirs |= (lead_db > _LOUDER_DB) & (balanced_db > -_LOUDER_DB)
-    if np.mean(np.abs(lead_db[voiced]) > _LOUDER_DB) < 0.5:
-        return None
-    return to_spans(ndimage.binary_opening(theirs, np.ones(round(0.4 / FRAME_S), bool)))
 
 
 def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None, settings: ScoringSettings) -> Speech:

@@ -15,6 +15,8 @@ def fetch(model: Pretrained) -> Path:
     """Return the folder that holds `model`, downloading it first if it is not here."""
     if Path(model.name).is_dir():
         return Path(model.name)
+    if model.name.startswith((".", "/")):
+        raise ModelUnavailable(f"The model's folder {model.name} does not exist on this machine.")
     try:
         return _cached(model) or _download(model)
     except Exception as error:  # the hub client raises its HTTP library's errors as well as its own

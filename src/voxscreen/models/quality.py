@@ -19,6 +19,8 @@ _BIN_HZ = SAMPLE_RATE / FRAME
 _SPEECH_BAND = slice(round(150 / _BIN_HZ), round(4000 / _BIN_HZ))  # hum and rumble below it hide no speech
 _NOISE_FRAMES = round(6 / FRAME_S)
 _DYNAMIC_RANGE_DB = 55
+_BAND_BINS = 16
+_CLEAR_SNR_DB = 22  # under more noise, even wide-band speech may not show in the high bands
 _TINY = 1e-20
 
 
@@ -31,18 +33,22 @@ class Quality:
     clipped: float
     """The share of samples near the peak. Speech that is not clipped has about 0.003."""
     bandwidth_hz: float
+    full_snr_db: float
+    """The same as `snr_db`, with hum and rumble counted as noise."""
 
 
 def measure(samples: Samples, voiced: Mask) -> Quality:
     """Measure `samples`, of which the `voiced` frames (at least one) hold speech."""
     window = np.hanning(FRAME).astype(np.float32)
-    band_power = np.zeros(len(voiced))
+    bands = np.zeros((len(voiced), FRAME // 2 // _BAND_BINS))
+    speech_power = np.zeros(len(voiced))
     spectrum = np.zeros(FRAME // 2 + 1)
     magnitudes = np.zeros(2**15, np.int64)
 
     def analyse(block: NDArray[np.float32], place: slice) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         power = np.abs(fft.rfft(block * window)) ** 2
-        band_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
+        speech_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
+        bands[place] = power[:, 1:].reshape(len(block), -1, _BAND_BINS).sum(axis=2)
         # A positive float sorts like its bits, so the leading ones serve as the bins of a histogram.
         bins = np.abs(block[voiced[place]]).view(np.int32) >> 16
         return power[voiced[place]].sum(axis=0), np.bincount(bins.ravel(), minlength=len(magnitudes))
@@ -50,13 +56,18 @@ def measure(samples: Samples, voiced: Mask) -> Quality:
     for block_spectrum, block_magnitudes in map_blocks(analyse, samples):
         spectrum += block_spectrum
         magnitudes += block_magnitudes
-    return Quality(_snr_db(band_power, voiced), _clipped_share(magnitudes), _bandwidth_hz(spectrum))
+    snr_db, bandwidth_hz = _snr_db(speech_power, voiced), _bandwidth_hz(spectrum)
+    if snr_db > _CLEAR_SNR_DB:
+        bandwidth_hz = min(bandwidth_hz, _highest_moving_hz(bands[voiced]))
+    low_power = bands[:, : _SPEECH_BAND.stop // _BAND_BINS].sum(axis=1)
+    return Quality(snr_db, _clipped_share(magnitudes), bandwidth_hz, _snr_db(low_power, voiced))
 
 
 def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
     """Raise `Unscorable` for a flaw that the model cannot see past, and return the lesser ones."""
     clipped = f"The speech is distorted: {quality.clipped:.0%} of it is at the recorder's limit."
-    noisy = f"The speech is only {max(quality.snr_db, 0):.0f} dB above the noise."
+    snr_db = min(quality.snr_db, quality.full_snr_db)
+    noisy = f"The speech is only {max(snr_db, 0):.0f} dB above the noise."
     narrow = f"The recording has no sound above {quality.bandwidth_hz / 1000:.1f} kHz."
     if quality.clipped > _CLIPPED[0]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
@@ -69,7 +80,7 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
         raise Unscorable("narrow_band", f"{narrow} {advice}")
     flaws = (
         ("some_clipping", clipped, quality.clipped > _CLIPPED[1]),
-        ("some_noise", noisy, quality.snr_db < _SNR_DB[1]),
+        ("some_noise", noisy, snr_db < _SNR_DB[1]),
         ("reduced_bandwidth", narrow, quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
     )
     return [Caution(code=code, message=message) for code, message, found in flaws if found]
@@ -84,8 +95,19 @@ def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
 
 def _clipped_share(counts: NDArray[np.int64]) -> float:
     magnitudes = (np.arange(len(counts), dtype=np.int32) << 16).view(np.float32)
-    peak = magnitudes[np.searchsorted(counts.cumsum(), 0.999 * counts.sum())]
-    return float(counts[magnitudes >= 0.85 * peak].sum() / counts.sum())
+
+    def share_above(quantile: float, fraction: float) -> float:
+        level = magnitudes[np.searchsorted(counts.cumsum(), quantile * counts.sum())]
+        return float(counts[magnitudes >= fraction * level].sum() / counts.sum())
+
+    # A lossy codec blurs the flat peaks and overshoots them. The second measure is wider, and discounts what noise has.
+    return max(share_above(0.999, 0.85), share_above(0.95, 0.75) - 0.14)
+
+
+def _highest_moving_hz(bands: NDArray[np.float64]) -> float:
+    """Return the top of the highest band that rises and falls with the speech. Hiss fills a band, but steadily."""
+    low, high = np.percentile(bands, (20, 99), axis=0)
+    return float((np.flatnonzero(high > 5 * low).max(initial=0) + 1) * _BAND_BINS * _BIN_HZ)
 
 
 def _bandwidth_hz(spectrum: NDArray[np.float64]) -> float:

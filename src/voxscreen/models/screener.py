@@ -16,7 +16,18 @@ from voxscreen.models.frames import frame_levels
 from voxscreen.models.patient import Selection, SeveralVoices, find_speech
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speech import Speech
-from voxscreen.result import Caution, ModelRef, NeedsInput, Reason, Result, ScoredSegment, Span, Unscorable, Voice
+from voxscreen.result import (
+    FORCED,
+    Caution,
+    ModelRef,
+    NeedsInput,
+    Reason,
+    Result,
+    ScoredSegment,
+    Span,
+    Unscorable,
+    Voice,
+)
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 
@@ -129,6 +140,7 @@ class Screener:
         mean_logit = fmean(segment.logit for segment in scores.segments)
         if not np.isfinite(mean_logit):  # no threshold can judge it
             raise ArithmeticError("the model's output is not a number")
+        unproven = [] if self.bundle.beats_chance or self.bundle.demo else [FORCED]
         return known.model_copy(
             update={
                 "outcome": self.bundle.decide(mean_logit),
@@ -136,7 +148,7 @@ class Screener:
                 "mean_logit": mean_logit,
                 "patient_turns": [_rounded(turn) for turn in speech.turns],
                 "segments": scores.segments,
-                "warnings": known.warnings + scores.warnings,
+                "warnings": known.warnings + scores.warnings + unproven,
             }
         )
 

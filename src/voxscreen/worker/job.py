@@ -13,7 +13,7 @@ from voxscreen.errors import BadBundle
 from voxscreen.models.bundle import Bundle, read_bundle
 from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
-from voxscreen.result import FORCED, NeedsInput
+from voxscreen.result import NeedsInput
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to
 from voxscreen.store.queue import Job
@@ -22,7 +22,6 @@ from voxscreen.store.vault import VaultFile
 from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
 
 log = logging.getLogger(__name__)
-
 
 
 def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:
@@ -68,10 +67,7 @@ def serve_jobs(pipe: Connection, settings: Settings, source: BundleSource) -> No
         if isinstance(job := pipe.recv(), Cancel):
             continue
         try:
-            answer = run_job(job, screener, blobs, progress)
-            if source.forced:
-                answer.result.warnings.append(FORCED)
-            pipe.send(answer)
+            pipe.send(run_job(job, screener, blobs, progress))
         except Cancel:
             pipe.send(Cancel())
         except Exception as error:
