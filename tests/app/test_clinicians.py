@@ -14,10 +14,10 @@ def voice_used(api, client, **fields):
 
 
 @both_databases
-def test_a_clinics_only_voice_is_used_unless_the_upload_says_otherwise(api, client):
+def test_an_enrolled_voice_is_used_only_when_the_upload_names_it(api, client):
     assert enrol(client, "Room 1", b"one").status_code == 201
-    assert voice_used(api, client) == b"one"
-    for fields in ({"clinician": "none"}, {"patient_speech": "all"}, {"clinician_voice": b"guest"}):
+    assert voice_used(api, client, clinician="Room 1") == b"one"
+    for fields in ({}, {"clinician": "none"}, {"patient_speech": "all"}, {"clinician_voice": b"guest"}):
         assert voice_used(api, client, **fields) is None
     assert voice_used(api, api.client("another")) is None
 
@@ -43,7 +43,7 @@ def test_an_enrolment_needs_a_name_of_its_own_and_a_recording(client):
 @both_databases
 def test_an_erased_voice_is_gone_even_for_a_screening_that_was_waiting(api, client):
     clinician = enrol(client, "Room 1", b"one").json()["id"]
-    client.submit(b"audio")
+    client.submit(b"audio", clinician=clinician)
     assert client.delete(f"/v1/clinicians/{clinician}").status_code == 204
     assert api.finish().enrolled_voice is None
     assert not list(api.store.settings.data_dir.glob("vault/clinicians-*"))

@@ -166,7 +166,7 @@ def test_a_clinician_who_speaks_alone_is_not_taken_for_the_patient():
 
 
 def test_a_useless_sample_of_the_clinician_leads_to_a_question():
-    for sample in (b"notes", silence(20)):
+    for sample in (b"notes", silence(20), interview()[0]):
         with pytest.raises(SeveralVoices) as raised:
             find(interview()[0], clinician=sample)
         assert codes(raised.value) == ["clinician_voice_unusable"]

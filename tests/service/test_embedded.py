@@ -68,7 +68,7 @@ def test_two_voices_wait_for_a_person_unless_the_clinicians_is_enrolled(client):
     assert share_of(client.settled(address)["result"]["patient_turns"], patient) > 0.85
 
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": wav(clinician)}).raise_for_status()
-    assert share_of(client.screen(wav(samples))["result"]["patient_turns"], patient) > 0.85
+    assert share_of(client.screen(wav(samples), clinician="Room 1")["result"]["patient_turns"], patient) > 0.85
 
 
 def test_nothing_about_a_patient_reaches_the_disk_the_logs_or_the_metrics_in_clear(embedded, client):

@@ -30,9 +30,7 @@ FIELDS = {
     ),
     "turns": FormField("table", "Who speaks when: CSV (`start,end,speaker`) or RTTM."),
     "clinician_voice": FormField("recording", "The clinician speaking alone, so that their speech can be removed."),
-    "clinician": FormField(
-        "text", "The id or name of an enrolled voice, or `none`. By default, the clinic's voice if it has just one."
-    ),
+    "clinician": FormField("text", "The id or name of the enrolled voice of whoever held the interview."),
 }
 
 
@@ -73,7 +71,7 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
         turns=read_turns(form.tables["turns"]) if "turns" in form.tables else None,
     )
     named, attached = form.texts.get("clinician"), bool(spool.layout.named("clinician_voice"))
-    if named or (submission.patient_speech == "auto" and submission.turns is None and not attached):
+    if named:
         with store.read() as tx:
             submission.clinician_id = clinicians.choose(tx, actor, named)
     if attached and submission.clinician_id:

@@ -31,7 +31,7 @@ def submit(
     patient_ref: Annotated[str, typer.Option(help="Your reference for the patient.")] = "",
     patient_speech: Annotated[Literal["auto", "all", "left", "right"], typer.Option(help="Where they speak.")] = "auto",
     turns: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when.")] = None,
-    clinician: Annotated[str, typer.Option(help="The name of an enrolled voice, or `none`.")] = "",
+    clinician: Annotated[str, typer.Option(help="The enrolled voice of whoever held the interview.")] = "",
     retries: Annotated[int, typer.Option(min=0, help="How often to repeat a call that may work later.")] = 6,
 ) -> None:
     """Upload recordings, and print each screening as a line of JSON.

@@ -99,12 +99,14 @@ def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None,
 
 
 def _enrol(file: BinaryIO) -> NDArray[np.float32]:
-    from voxscreen.models.voices import Windows
+    from voxscreen.models import voices
 
     samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
-    windows = Windows.of(samples, to_spans(find_voice(samples, frame_levels(samples))))
+    windows = voices.Windows.of(samples, to_spans(find_voice(samples, frame_levels(samples))))
     if spans.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."
         )
+    if len(voices.group_voices(windows, voices.LIKELY_TWO)) > 1:
+        raise Unscorable("several_speakers", "Its recording seems to hold two people. Record the clinician alone.")
     return windows.prints

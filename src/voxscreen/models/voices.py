@@ -21,6 +21,7 @@ Prints = NDArray[np.float32]
 
 MAYBE_TWO = 0.63
 """Groups that are less alike than this may be two people. One person in two moods can be, too."""
+LIKELY_TWO = 0.57
 SURELY_TWO = 0.52
 
 _MAX_VOICES = 4

@@ -45,12 +45,9 @@ def enrolled(tx: Transaction, actor: Actor) -> dict[Clinician, str]:
     return {row: tx.unseal(row, "enrolment", Enrolment).name for row in rows}
 
 
-def choose(tx: Transaction, actor: Actor, wanted: str | None) -> UUID | None:
-    """The clinician with this id or name; with neither, the clinic's only one."""
-    names = enrolled(tx, actor)
-    if wanted is None:
-        return next(iter(names)).id if len(names) == 1 else None
-    for row, name in names.items():
+def choose(tx: Transaction, actor: Actor, wanted: str) -> UUID | None:
+    """The clinician with this id or name. There is no default: a wrong voice can match the patient's."""
+    for row, name in enrolled(tx, actor).items():
         if wanted.casefold() in (str(row.id), name.casefold()):
             return row.id
     if wanted.casefold() == NOBODY:
