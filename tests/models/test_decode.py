@@ -22,6 +22,7 @@ SWEEP = (
 ).astype(np.float32)
 FORMATS = {
     "wav": {"format": "wav", "codec": "pcm_s24le", "rate": 44_100},
+    "adpcm": {"format": "wav", "codec": "adpcm_ima_wav"},
     "rf64": {"format": "wav", "codec": "pcm_s16le", "rf64": "always"},
     "aiff": {"format": "aiff", "codec": "pcm_s16be"},
     "caf": {"format": "caf", "codec": "pcm_s16le"},

@@ -21,7 +21,6 @@ _OPTIONS = {
     # Playlists are not among these, and no protocol is allowed: a file cannot name another file or an address.
     "format_whitelist": "wav,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
     "protocol_whitelist": "none",
-    "max_size": "262144",  # a WAV's packets are otherwise so small that handling them is most of the work
     "max_probe_packets": "1",  # or FFmpeg searches megabytes of each WAV for a disguised surround stream
     "max_pixels": str(8192 * 4352),  # probing decodes a frame of each video track
 }
@@ -79,6 +78,8 @@ class _Nameless:
 def open_recording(file: BinaryIO, name: str) -> Iterator[Opened]:
     """Open `file`, which messages call `name`. A failure of the storage under it is never blamed on the recording."""
     options = _OPTIONS | ({"ignore_length": "1"} if _wav_runs_past_its_size(file, name) else {})
+    if _is_plain_wav(file):  # its packets are otherwise so small that handling them is most of the work
+        options["max_size"] = "262144"
     if _ends_inside_ogg_page(file) or _stated_size(file) > file.seek(0, io.SEEK_END):
         raise cut_short(name)
     tag_size = _id3_size(file)
@@ -136,6 +137,13 @@ def _audio_tracks(container: InputContainer, name: str) -> list[AudioStream]:
 def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     file.seek(offset)
     return file.read(size)
+
+
+def _is_plain_wav(file: BinaryIO) -> bool:
+    """Say whether it holds integers or floats. A compressed WAV does not decode in large packets."""
+    head = _read_at(file, 0, 46)
+    tag = head[44:46] if head[20:22] == b"\xfe\xff" else head[20:22]
+    return head[8:16] == b"WAVEfmt " and tag in (b"\x01\0", b"\x03\0")
 
 
 def _wav_runs_past_its_size(file: BinaryIO, name: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import cycle
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import av
 import numpy as np
@@ -129,7 +129,7 @@ def _skim_seconds(file: BinaryIO, name: str, limit_s: float) -> float:
     return max(seconds.values())
 
 
-def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator["av.Packet[AudioStream]"]:
+def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator["av.Packet[Any]"]:
     try:
         yield from opened.container.demux(tracks)
     except av.FFmpegError as error:
