@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 SAMPLE_RATE = 16_000
+LANGUAGE_CODE = "^[a-z]{2,3}$"
 
 
 class Frozen(BaseModel):
@@ -23,7 +24,7 @@ class Pretrained(Frozen):
 class Spec(Frozen):
     """Everything that decides which tensors a recording becomes. It keys the feature cache."""
 
-    language: str = Field(pattern="^[a-z]{2,3}$", description="Whisper's code for it, such as en.")
+    language: str = Field(pattern=LANGUAGE_CODE, description="Whisper's code for it, such as en.")
     modality: Literal["audio", "text", "both"] = "both"
     segment_s: float = Field(default=30, ge=1, le=120)
     whisper_model: Pretrained

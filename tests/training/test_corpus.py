@@ -167,3 +167,20 @@ def test_what_is_no_corpus_gets_one_clear_problem(tmp_path, name, content, words
         write(tmp_path / name, content)
     (problem,) = read(tmp_path / name).problems
     assert words in problem
+
+
+def test_a_misspelt_column_or_part_of_a_split_is_not_ignored(tmp_path, rows):
+    header, *body = rows
+    corpus = read(table(tmp_path / "a.csv", [("speaker", "audio", "label", "folds", "sex", "weight"), *body]))
+    assert mentions(corpus, "`folds`", "Rename it to `fold`")
+    assert corpus.notes == ["Columns that are not used: folds, weight."]
+    parts = [(*row[:3], "training" if number < 8 else "holdout", *row[4:]) for number, row in enumerate(body)]
+    assert mentions(read(table(tmp_path / "b.csv", [header, *parts])), "fixed split", "holdout")
+
+
+def test_a_speaker_is_recognised_with_other_recordings_and_in_another_order(tmp_path, rows):
+    sound(tmp_path / "audio" / "later.wav")
+    grown = [rows[0], ("s0", "audio/later.wav", *rows[1][2:]), *rows[1:]]
+    before, after = (read(table(tmp_path / "a.csv", each)).speakers for each in (rows, grown))
+    assert before[0].marks & after[0].marks
+    assert not before[0].marks & after[1].marks

@@ -1,6 +1,7 @@
 """Everything that `--preset` and `--set` decide about a run."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from voxscreen.errors import BadInput
 from voxscreen.models.pretrained import pin
-from voxscreen.spec import Architecture, Frozen, Pretrained, Spec
+from voxscreen.spec import LANGUAGE_CODE, Architecture, Frozen, Pretrained, Spec
 from voxscreen.training.corpus.speakers import Corpus
 
 _SHORT_NAMES = {
@@ -119,6 +120,8 @@ def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Conf
     values |= _choose("recipe", _RECIPES, name)
     if overrides.get("language", values["language"]) != "it" and values["text_model"] == "italian-bert":
         values["text_model"] = "bert"
+    if not re.fullmatch(LANGUAGE_CODE, overrides.get("language", "it")):
+        raise BadInput(f"The language must be a code such as en or it, not {overrides['language']!r}.")
     if corpus.text_only and overrides.get("modality", "text") != "text":
         raise BadInput(f"This corpus has no audio, so it cannot be used with modality={overrides['modality']}.")
     if corpus.text_only:

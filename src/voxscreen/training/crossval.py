@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel
 from rich.progress import Progress
 
+from voxscreen.errors import BadBundle, BadInput
 from voxscreen.models.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
 from voxscreen.training.batches import Loader
@@ -75,7 +76,12 @@ class CrossValidation:
         return Fold(split, FoldRecord.model_validate_json(marker.read_bytes()), weights)
 
     def load(self, fold: Fold) -> FoldModel:
-        return load_fold(fold.weights, self.config.architecture, self.widths, self.loader.device)
+        try:
+            return load_fold(fold.weights, self.config.architecture, self.widths, self.loader.device)
+        except BadBundle as error:
+            raise BadInput(
+                f"{fold.weights} is damaged. Delete it and run again, and the fold is fitted anew."
+            ) from error
 
     def predictions(self, folds: Sequence[Fold]) -> list[Prediction]:
         return [

@@ -48,7 +48,7 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
             predictions, {_FOLD: models}, count=robustness_speakers, cache=features.cache, progress=progress
         ),
         settings={"terms of the bundle's corpus": bundle.contents.training.get("terms"), **spec.model_dump()},
-        seen_in_training=sum(speaker.mark in seen for speaker in speakers),
+        seen_in_training=sum(bool(speaker.marks & seen) for speaker in speakers),
     )
     write_results(workspace.out, findings, bundle.id)
     return findings

@@ -12,7 +12,14 @@ FOLDS = 5
 _VALIDATION_SHARE = 0.2
 _LEAST_TO_LEARN_FROM = 3  # of each class: one validates and two are fitted
 _FIXED = ("train", "dev", "test")
-_SYNONYMS = {"training": "train", "val": "dev", "valid": "dev", "validation": "dev"}
+_SYNONYMS = {
+    "training": "train",
+    "testing": "test",
+    "development": "dev",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,11 @@ def split_problems(speakers: Sequence[Speaker]) -> list[str]:
     unplaced = [speaker.id for speaker in speakers if speaker.fold is None]
     if 0 < len(unplaced) < len(speakers):
         return [*problems, f"Other speakers have a fold, but these have none: {', '.join(unplaced)}."]
+    names = set(fold_sizes(speakers))
+    if "train" in names and (unknown := sorted(names - set(_FIXED))):
+        problems.append(
+            f"A fixed split has the folds train, dev and test, but this one also has: {', '.join(unknown)}."
+        )
     if problems:
         return problems
     splits = make_splits(speakers, seed=0)

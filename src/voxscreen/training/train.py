@@ -85,7 +85,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings) -> Bun
             pooled={name: each.value for name, each in pooled.items() if each},
             intervals=intervals(pooled),
         ),
-        seen=sorted(each.speaker.mark for each in run.speakers),
+        seen=sorted({mark for each in run.speakers for mark in each.speaker.marks}),
         training={
             "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},
             "corpus": findings.corpus.layout,

@@ -1,5 +1,7 @@
 """A manifest: a table with a row for each recording, or for each segment of a text-only corpus."""
 
+import itertools
+import re
 import unicodedata
 from typing import Any, cast
 
@@ -10,6 +12,7 @@ from voxscreen.turns import read_turns
 
 _TERMS = "None were given. Its owners and its speakers' consent decide what this model may be used for."
 _MOST_CHARACTERS = 20_000  # of one text: about twenty minutes of speech
+_COLUMNS = {"speaker", "audio", "text", "label", "fold", "turns", "sex", "age", "site"}
 _ALIASES = {"speaker_id": "speaker", "gender": "sex", "transcript": "text", "split": "fold"}
 _LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
@@ -19,6 +22,9 @@ _SEXES = {"f": "female", "m": "male"}
 def read_manifest(file: File) -> Corpus:
     corpus = Corpus("manifest", _TERMS)
     rows = read_table(read_file(file), name=file.name, required=("speaker", "label"), aliases=_ALIASES)
+    if not rows:
+        raise BadInput(f"{file.name} has no rows below its header.")
+    _check_columns(rows, corpus)
     column = "audio" if any(row.get("audio") for row in rows) else "text"
     if not any(row.get(column) for row in rows):
         raise BadInput(f"{file.name} needs an `audio` column with paths, or a `text` column with transcripts.")
@@ -38,6 +44,16 @@ def read_manifest(file: File) -> Corpus:
         if empty := sum(not row.get("text") for row in rows):
             corpus.notes.append(f"Rows without text were skipped: {empty}.")
     return corpus
+
+
+def _check_columns(rows: list[Row], corpus: Corpus) -> None:
+    """Ignoring a misspelt `turns` would train on the interviewer, and a misspelt `fold` on the test set."""
+    present = {name for row in rows for name in row.cells}
+    if unused := sorted(present - _COLUMNS):
+        corpus.notes.append(f"Columns that are not used: {', '.join(unused)}.")
+    for name, ours in itertools.product(unused, sorted({"turns", "fold"} - present)):
+        if re.fullmatch(rf"{ours.rstrip('s')}s?(_(file|path|csv|id|number))?", name):
+            corpus.problems.append(f"The column `{name}` is not used. Rename it to `{ours}`, or remove it.")
 
 
 def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
@@ -70,7 +86,7 @@ def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
     if not row.get("audio"):
         raise row.error("the audio is empty.")
     recording = Recording(folder / row.get("audio").replace("\\", "/"))
-    if name := row.get("turns"):
+    if (name := row.get("turns")).lower() not in _UNKNOWN:
         with corpus.collecting():
             recording.turns = read_turns(read_file(folder / name.replace("\\", "/")), name=name)
     return recording

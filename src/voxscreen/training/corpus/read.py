@@ -21,6 +21,7 @@ _MANIFEST = "manifest.csv"
 _DAIC_SESSION = re.compile(r"\d{3}_P\.zip")
 _TURN_SLACK_S = 5
 _WORDS_BEYOND_COINCIDENCE = 50
+_WORDS_IN_A_LONG_TEXT = 20  # its digest cannot be guessed
 
 
 def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence[Speaker]], list[str]]) -> Corpus:
@@ -38,6 +39,11 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
         parts = _fingerprints(speaker, corpus, settings)
         turns = [recording.turns for recording in speaker.recordings]
         speaker.digest = _digest(repr((parts, turns, speaker.texts)).encode())
+        texts = [_digest(text.encode()) for text in speaker.texts if len(text.split()) >= _WORDS_IN_A_LONG_TEXT]
+        unordered = _digest(repr((sorted(parts), sorted(speaker.texts))).encode())
+        speaker.marks = {digest[:12] for digest in filter(None, (unordered, *parts, *texts))}
+        if len(set(filter(None, parts))) < len(list(filter(None, parts))):
+            corpus.notes.append(f"Speaker {speaker.id} has the same audio more than once.")
         for part in dict.fromkeys(filter(None, parts)):
             owners[part].append(speaker.id)
     for ids in dict.fromkeys(tuple(ids) for ids in owners.values() if len(ids) > 1):
@@ -81,7 +87,7 @@ def _members(path: Path) -> list[File]:
 
 def _fingerprints(speaker: Speaker, corpus: Corpus, settings: ScoringSettings) -> list[str]:
     """Digests of what no other speaker should have."""
-    words = " ".join(speaker.texts).casefold().split()
+    words = " ".join(sorted(speaker.texts)).casefold().split()
     parts = [_digest(" ".join(words).encode())] if len(words) >= _WORDS_BEYOND_COINCIDENCE else []
     refusals = []
     for recording in speaker.recordings:

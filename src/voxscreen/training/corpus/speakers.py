@@ -36,11 +36,8 @@ class Speaker:
     site: str | None = None
     digest: str = ""
     """Of the speaker's audio and turns, or texts. `read_corpus` fills it in."""
-
-    @property
-    def mark(self) -> str:
-        """Enough of the digest for a bundle to recognise its own speakers."""
-        return self.digest[:12]
+    marks: set[str] = field(default_factory=set)
+    """Short digests of the whole, of each recording and of each long text, by which a bundle knows its own speakers."""
 
 
 @dataclass
