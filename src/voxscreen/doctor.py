@@ -35,7 +35,11 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield Finding("key", "FAIL", str(error))
         return
     except VoxscreenError as error:
-        yield Finding("database", "FAIL", f"{error} Check the server, VOXSCREEN_DATABASE_URL and VOXSCREEN_DATA_DIR.")
+        yield Finding(
+            "database",
+            "FAIL",
+            f"{str(error).rstrip('.')}. Check the server, VOXSCREEN_DATABASE_URL and VOXSCREEN_DATA_DIR.",
+        )
         return
     yield Finding("database", "ok", f"{store.engine.url.set(query={}).render_as_string()}, up to date")
     for check in (_key, _storage, _broker, _workers, _gpu, _models):

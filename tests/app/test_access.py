@@ -43,7 +43,8 @@ def walk(api, caller, ids):
     calls = [(method, route.path) for route in routes for method in route.methods if (method, route.path) not in OPEN]
     assert len(calls) > 30
     for method, path in calls:
-        options = {"params": {"patient_ref": "private", "after": ids["screening_id"]}, "json": BODIES.get(path)}
+        queries = {"/v1/screenings": {"patient_ref": "private"}, "/new": {"after": ids["screening_id"]}}
+        options = {"params": queries.get(path) if method != "POST" else None, "json": BODIES.get(path)}
         yield method, path, caller.request(method, path.format(**ids), **options)
 
 

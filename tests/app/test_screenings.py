@@ -137,3 +137,11 @@ def test_old_audio_is_deleted_but_not_its_result_nor_audio_that_awaits_scoring(a
     assert "retention" in client.get(f"{done}/audio/0").json()["detail"]
     assert (client.settled(done)["outcome"], client.settled(done)["audio_files"]) == ("negative", 0)
     assert client.settled(asking)["result"]["outcome"] == "unscorable"
+
+
+def test_a_parameter_that_a_call_does_not_know_is_refused_rather_than_ignored(api, client):
+    address = client.submit(b"audio", patient_ref="X")
+    assert client.delete("/v1/screenings", params={"patient_ref": "X", "until": "2020"}).status_code == 422
+    assert "patient_ref" in client.get("/v1/screenings", params={"patientref": "X"}).json()["detail"]
+    assert client.put(f"{address}/consent", json={"consent": False}).status_code == 422
+    assert client.get(address, params={"_": 1, "wait": 0}).json()["followup"]["consent"] is None

@@ -27,7 +27,7 @@ from voxscreen.app import (
 )
 from voxscreen.app.context import Fallback, Parts, authenticate
 from voxscreen.app.courier import delivering
-from voxscreen.app.middleware import BodyLimits, Observed
+from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
 from voxscreen.app.pages import public, views
 from voxscreen.app.waiting import Waiters
 from voxscreen.store.store import Store
@@ -76,6 +76,7 @@ def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback
     app.mount("/static", public.FILES)
     for router in (monitoring.router, sessions.open_router, public.router):
         app.include_router(router)
+    closed = [Depends(authenticate)]  # on the routers, so that a new route starts out closed
     for module in (
         uploads,
         screenings,
@@ -88,7 +89,7 @@ def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback
         clinic,
         audit,
         sessions,
-        views,
     ):
-        app.include_router(module.router, dependencies=[Depends(authenticate)])  # so a new route starts out closed
+        app.include_router(module.router, dependencies=[*closed, Depends(refuse_unknown_parameters)])
+    app.include_router(views.router, dependencies=closed)
     return app

@@ -4,12 +4,17 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Query
+from pydantic import BaseModel
 
 from voxscreen.app.context import AsClinician, Service
 from voxscreen.store import followup
 from voxscreen.store.followup import FollowUp, NewConfirmation, NewReview
 
 router = APIRouter(prefix="/v1/screenings/{screening_id}", tags=["follow-up"])
+
+
+class Nothing(BaseModel, extra="forbid"):
+    """Consent takes no fields, so that `{"consent": false}` cannot record it. DELETE withdraws it."""
 
 
 @router.put("/review")
@@ -36,7 +41,7 @@ def remove_confirmation(screening_id: UUID, service: Service, actor: AsClinician
 
 
 @router.put("/consent")
-def give_consent(screening_id: UUID, service: Service, actor: AsClinician) -> FollowUp:
+def give_consent(screening_id: UUID, service: Service, actor: AsClinician, body: Nothing | None = None) -> FollowUp:
     """Record the patient's consent to research use. The recording is then kept past its retention period."""
     with service.store.write() as tx:
         return followup.give_consent(tx, actor, screening_id)

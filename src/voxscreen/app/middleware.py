@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from voxscreen.app.problems import problem
+from voxscreen.errors import BadInput
 from voxscreen.logs import request_id
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,16 @@ def allow_body(request: Request, limit: int) -> None:
     """Raise this request's limit, and refuse it unread if it says that it is larger."""
     request.scope[_LIMIT] = limit
     _check_size(request.scope, int(request.headers.get("content-length", 0)))
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """Ignoring a misspelt filter would list, or erase, more than was meant. A leading `_` marks a cache-buster."""
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known and not name.startswith("_"):
+            raise BadInput(
+                f"The query parameter {name[:40]!r} is unknown. This call takes: {', '.join(known) or 'none'}."
+            )
 
 
 def _check_size(scope: Scope, size: int) -> None:

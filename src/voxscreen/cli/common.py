@@ -9,7 +9,9 @@ import typer
 
 if TYPE_CHECKING:
     from voxscreen.store.audit import Actor
+    from voxscreen.store.database import Transaction
     from voxscreen.store.store import Store
+    from voxscreen.store.tables import Clinic
 
 
 def open_store() -> "Store":
@@ -24,6 +26,19 @@ def operator() -> "Actor":
     from voxscreen.store.audit import Actor
 
     return Actor(f"cli:{os.environ.get('USER') or os.getuid()}")
+
+
+def clinic_named(tx: "Transaction", name: str) -> "Clinic":
+    """Say so when the clinic is new, since a typing error would make one too."""
+    from voxscreen.store import accounts
+    from voxscreen.store.errors import NotFound
+
+    try:
+        return accounts.find_clinic(tx, name)
+    except NotFound:
+        clinic = accounts.ensure_clinic(tx, name)
+        typer.echo(f"{clinic.name!r} is a new clinic.", err=True)
+        return clinic
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

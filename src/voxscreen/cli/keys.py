@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from voxscreen.cli.common import open_store, operator, print_table
+from voxscreen.cli.common import clinic_named, open_store, operator, print_table
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -22,7 +22,7 @@ def create(
     from voxscreen.store import accounts
 
     with open_store().write() as tx:
-        key = accounts.create_key(tx, operator(), accounts.ensure_clinic(tx, clinic), role=role, label=label)
+        key = accounts.create_key(tx, operator(), clinic_named(tx, clinic), role=role, label=label)
     typer.echo(key)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from voxscreen.cli.common import open_store, operator, print_table
+from voxscreen.cli.common import clinic_named, open_store, operator, print_table
 
 app = typer.Typer(help="Create, list and disable the accounts that sign in to the pages.", no_args_is_help=True)
 
@@ -23,11 +23,11 @@ def create(
     ] = "clinician",
 ) -> None:
     """Print a new user's password. It cannot be shown again, and they can change it."""
-    from voxscreen.store import accounts, users
+    from voxscreen.store import users
 
     password = users.new_password()
     with open_store().write() as tx:
-        users.create(tx, operator(), accounts.ensure_clinic(tx, clinic), name, password, role=role)
+        users.create(tx, operator(), clinic_named(tx, clinic), name, password, role=role)
     typer.echo(password)
 
 

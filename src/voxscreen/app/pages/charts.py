@@ -7,7 +7,7 @@ from typing import Self
 
 from voxscreen import spans
 from voxscreen.pieces import Piece, in_files
-from voxscreen.result import Result
+from voxscreen.result import Result, Span
 
 _TICKS_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 8
@@ -30,6 +30,13 @@ class Chart:
 
     def y(self, logit: float) -> float:
         return round(_MIDDLE - _HALF * max(-1, min(logit / self.reach, 1)), 1)
+
+    @staticmethod
+    def scored_turns(result: Result) -> list[Span]:
+        """The patient's turns, without the silent segments and the short last one, which are not scored."""
+        return spans.intersect(
+            result.patient_turns, spans.merge((each.start_s, each.end_s) for each in result.segments)
+        )
 
     @property
     def ticks(self) -> range:
