@@ -65,12 +65,12 @@ class Int8Arithmetic(Arithmetic):
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
         self.attention_dtype = torch.bfloat16
-        self._has_amx = torch.cpu.get_capabilities().get("amx_bf16")
 
     @staticmethod
     def is_supported() -> bool:
         capabilities = torch.cpu.get_capabilities()
-        return bool(capabilities.get("avx512_vnni") and capabilities.get("avx512_bf16"))
+        has_amx = capabilities.get("amx_int8")  # with it, CTranslate2 is nearly as fast
+        return bool(capabilities.get("avx512_vnni") and capabilities.get("avx512_bf16") and not has_amx)
 
     def linear(self, weight: Tensor, bias: Tensor) -> Linear:
         weight_scales = _scales(weight)
@@ -90,13 +90,11 @@ class Int8Arithmetic(Arithmetic):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
         query, key, value = (x.to(torch.bfloat16, memory_format=torch.contiguous_format) for x in (query, key, value))
-        if self._has_amx and query.shape[-2] > 1:
-            return super().attend(query, key, value, mask)
         return _attend_by_heads(query, key, value, mask)
 
 
 def _attend_by_heads(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    """Plain products on a head for each thread stay in the cache. Without AMX, the fused kernel takes twice as long."""
+    """Plain products on a head for each thread stay in the cache. The fused kernel takes twice as long."""
     q, k, v = (x.flatten(0, 1) for x in (query * query.shape[-1] ** -0.5, key, value))
     heads = torch.get_num_threads() if q.shape[1] > 1 else len(q)
     out = torch.empty_like(q)
