@@ -40,7 +40,7 @@ def test_processes_that_start_together_make_one_schema_and_one_key(location, tmp
         return deployment.run("keys", "create", "--clinic", "same", **own_disk)
 
     with ThreadPoolExecutor() as pool:
-        assert [run.stderr for run in pool.map(start, range(3))] == [""] * 3
+        assert {*[run.stderr for run in pool.map(start, range(3))]} == {"", "'same' is a new clinic.\n"}
     assert len(list(location["key_dir"].iterdir())) == 1
 
 
