@@ -24,8 +24,10 @@ class PortableEngine:
 
     def encode(self, mels: Tensor) -> Tensor:
         with self._loaded() as model:
-            states = model.encode(_view(mels))
-        return torch.as_tensor(states if mels.is_cuda else np.asarray(states), device=mels.device)
+            if mels.is_cuda:
+                return torch.as_tensor(model.encode(_view(mels)), device=mels.device)
+            # On a CPU a batch is no faster than its windows in turn, and its attention takes gigabytes.
+            return torch.cat([torch.as_tensor(np.asarray(model.encode(_view(mel)))) for mel in mels.split(1)])
 
     def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
         prompt, max_tokens = self._task.prompt, self._task.max_tokens
