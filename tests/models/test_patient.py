@@ -95,6 +95,11 @@ def test_noise_warns_and_then_refuses():
     assert refusal(noisy(speak(30), -1)) == "poor_quality"
 
 
+def test_the_babble_of_a_crowd_is_not_scored():
+    talkers = [np.roll(speak(30, number % 3), number * 37_000)[: 30 * SAMPLE_RATE] for number in range(6)]
+    assert refusal(np.mean(talkers, axis=0)) == "poor_quality"
+
+
 def test_clipping_warns_and_then_refuses_at_any_level():
     assert codes(find(speak(30) * 7, "all")) == ["some_clipping"]
     assert refusal(np.clip(speak(30) * 50, -1, 1) / 10) == "poor_quality"

@@ -11,7 +11,7 @@ from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
 # The first of each pair refuses a recording, and the second warns.
-_SNR_DB = (6, 15)
+_SNR_DB = (10, 15)  # the babble of a crowd, with no patient in it, measures up to about 9
 _CLIPPED = (0.15, 0.03)
 _FULL_BANDWIDTH_HZ = 6500
 

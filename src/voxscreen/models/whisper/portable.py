@@ -26,7 +26,7 @@ class PortableEngine:
         with self._loaded() as model:
             if mels.is_cuda:
                 return torch.as_tensor(model.encode(_view(mels)), device=mels.device)
-            # On a CPU a batch is no faster than its windows in turn, and its attention takes gigabytes.
+            # One window at a time: a batch's attention takes hundreds of megabytes even in the smallest model.
             return torch.cat([torch.as_tensor(np.asarray(model.encode(_view(mel)))) for mel in mels.split(1)])
 
     def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
