@@ -39,7 +39,7 @@ def test_numbers_may_have_a_decimal_comma():
 
 
 def test_rows_without_a_header_may_be_ragged():
-    assert read_rows(b"a;1,5;2\n\nb;3\n", name="x") == [["a", "1,5", "2"], ["b", "3"]]
+    assert read_rows(b"a;1,5;2\n\nb;3\n", name="x") == [(1, ["a", "1,5", "2"]), (3, ["b", "3"])]
 
 
 @pytest.mark.parametrize(

@@ -63,12 +63,12 @@ def read_text(data: bytes, *, name: str) -> str:
     return str(match)
 
 
-def read_rows(data: bytes, *, name: str) -> list[list[str]]:
-    """Return the rows that are not empty, of a table that has no single header row."""
+def read_rows(data: bytes, *, name: str) -> list[tuple[int, list[str]]]:
+    """Return the line number and the cells of each row that is not empty, of a table with no single header row."""
     text = read_text(data, name=name)
     lines = text.splitlines()
     separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
-    return [cells for _, cells in _split(text, separator, name)]
+    return _split(text, separator, name)
 
 
 def read_table(
@@ -94,7 +94,6 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _split(text: str, separator: str, name: str) -> list[tuple[int, list[str]]]:
-    """Return the line number and the cells of each row that is not empty."""
     # An open quote swallows the rest of the file, which shows when this last line does not come out as a row.
     reader = _reader([*io.StringIO(text, newline=""), _END], separator)
     try:

@@ -1,6 +1,7 @@
 """How an upload says which speech is the patient's: the modes, and turns files in CSV or RTTM."""
 
 import re
+from difflib import get_close_matches
 from typing import Literal
 
 from voxscreen import spans
@@ -11,6 +12,8 @@ from voxscreen.tables import Row, parse_number, read_rows, read_table, read_text
 PatientSpeech = Literal["auto", "all", "left", "right"]
 
 _PATIENT = {"patient", "participant"}
+_MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
+_MAX_NAME = 40
 _COLUMNS = ("start", "end", "speaker")
 _ALIASES = {
     f"{word}{unit}": column
@@ -36,6 +39,7 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
     rows = rttm or _csv_rows(data, name)
     patient: list[Span] = []
     others: list[Span] = []
+    first_turns: dict[str, Row] = {}
     for row in rows:
         start = _seconds(row, "start")
         end = start + _seconds(row, "duration") if rttm else _seconds(row, "end")
@@ -43,10 +47,17 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
             raise row.error(f"the turn ends at {end:g} s, before it starts at {start:g} s.")
         if not row.get("speaker"):
             raise row.error("the turn has no speaker.")
-        (patient if row.get("speaker").lower() in _PATIENT else others).append((start, end))
+        if (speaker := row.get("speaker")[:_MAX_NAME]).lower().strip(" .:'\"") in _PATIENT:
+            patient.append((start, end))
+        else:
+            others.append((start, end))
+            first_turns.setdefault(speaker, row)
     if not patient:
-        found = ", ".join(sorted({row.get("speaker")[:40] for row in rows})[:8]) or "nobody"
+        found = ", ".join(sorted(first_turns)[:8]) or "nobody"
         raise BadInput(f"{name} has no turn by `patient` or `participant`; it names {found}. Rename the patient.")
+    for speaker, row in first_turns.items():
+        if meant := get_close_matches(speaker.lower(), _PATIENT, cutoff=_MISSPELT):
+            raise row.error(f"{speaker!r} may be the patient. Write `{meant[0]}` if so, and another name if not.")
     return spans.subtract(patient, others)
 
 
@@ -63,11 +74,15 @@ def _rttm_rows(data: bytes, name: str) -> list[Row]:
 
 
 def _csv_rows(data: bytes, name: str) -> list[Row]:
-    rows = read_rows(data, name=name)
-    if rows and all(len(cells) == 3 and parse_number(cells[0]) is not None for cells in rows):
-        # No header, as in Audacity's label files.
-        return [Row(name, line, dict(zip(_COLUMNS, cells, strict=True))) for line, cells in enumerate(rows, start=1)]
+    # Audacity's label files have no header, and a line that starts with a backslash under a label with frequencies.
+    rows = {line: cells for line, cells in read_rows(data, name=name) if cells[0] != "\\"}
+    if rows and all(len(cells) == len(_COLUMNS) and _is_time(cells[0]) for cells in rows.values()):
+        return [Row(name, line, dict(zip(_COLUMNS, cells, strict=True))) for line, cells in rows.items()]
     return read_table(data, name=name, required=_COLUMNS, aliases=_ALIASES)
+
+
+def _is_time(cell: str) -> bool:
+    return parse_number(cell) is not None or _CLOCK.fullmatch(cell) is not None
 
 
 def _seconds(row: Row, column: str) -> float:

@@ -51,7 +51,7 @@ def _interview_folds(files: Mapping[str, File], corpus: Corpus) -> dict[str, str
     if name is None:
         raise BadInput(f"{_FOLD_LISTS[0]} is missing. Point at the whole Androids-Corpus folder or its zip.")
     rows = read_rows(read_file(files[name]), name=name)
-    cells = [(top, left, cell.strip("'\"")) for top, row in enumerate(rows) for left, cell in enumerate(row)]
+    cells = [(top, left, cell.strip("'\"")) for top, row in rows for left, cell in enumerate(row)]
     start = max((left for _, left, cell in cells if cell.lower() == "interview"), default=len(cells))
     numbers = {left: found[1] for _, left, cell in cells if left >= start and (found := _FOLD.fullmatch(cell))}
     below = max((top for top, _, cell in cells if _FOLD.fullmatch(cell)), default=0)
