@@ -51,6 +51,7 @@ def test_fields_that_a_browser_sends_empty_are_absent(api, client):
 def test_a_bad_form_is_refused_with_its_cause_and_leaves_nothing(api, client):
     refusals = [
         (client.upload(patient_ref="p"), 422, "`audio` is missing"),
+        (client.post("/v1/screenings", files={"audio": (None, "visit.wav")}), 422, "-F audio=@FILE"),
         (client.upload(b"a", patient_speach="all"), 422, "'patient_speach' is unknown"),
         (client.upload(b"a", patient_speech="loudest"), 422, "auto, all, left, right"),
         (client.upload(b"a", patient_ref="p" * 201), 422, "longer than 200"),

@@ -91,6 +91,7 @@ class _Reader:
         self._options: dict[bytes, bytes] = {}
         self._name = ""
         self._size = 0
+        self._is_text = True
         self._counts: Counter[str] = Counter()
         self._values: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
@@ -140,7 +141,8 @@ class _Reader:
         if self._counts[name] > self._max_files:
             raise HTTPException(413, f"An upload may have at most {self._max_files} `{name}` files.")
         self._size = 0
-        if self._options.get(b"filename"):  # a file was chosen, so it counts even if it is empty
+        self._is_text = not self._options.get(b"filename")
+        if not self._is_text:  # a file was chosen, so it counts even if it is empty
             self._open_value()
 
     def _open_value(self) -> None:
@@ -153,7 +155,7 @@ class _Reader:
         if not data:
             return
         kind = self._fields[self._name].kind
-        if not (self._size or self._options.get(b"filename")):
+        if self._is_text and not self._size:
             self._open_value()
         self._size += len(data)
         self._hashes[self._name].update(data)
@@ -165,8 +167,11 @@ class _Reader:
             self._values[self._name] += data
 
     def _end_part(self) -> None:
+        name = self._name
+        if self._fields[name].kind == "recording" and self._is_text and 0 < self._size <= _MAX_BYTES["text"]:
+            raise BadInput(f"`{name}` holds a line of text, not a file. With curl, write -F {name}=@FILE.")
         if self._size:
-            self._hashes[self._name].update(self._size.to_bytes(8))
+            self._hashes[name].update(self._size.to_bytes(8))
 
     def _end(self) -> None:
         self._complete = True
