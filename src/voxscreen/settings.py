@@ -46,6 +46,9 @@ class ScoringSettings(BaseSettings):
     batch_size: int = Field(default=8, ge=1, description="Segments that go through the models at once.")
     max_audio_s: float = Field(default=3 * 3600, gt=0, description="The longest recording, all its files together.")
     min_speech_s: float = Field(default=20, gt=0, description="The least speech of the patient that gives a result.")
+    min_bandwidth_hz: float = Field(
+        default=5000, ge=0, description="Narrower audio is refused. Use 3000 for a model trained on telephone calls."
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -55,10 +58,6 @@ class ScoringSettings(BaseSettings):
         except ValidationError as error:
             flaws = (f"VOXSCREEN_{str(flaw['loc'][0]).upper()}: {flaw['msg']}." for flaw in error.errors())
             raise BadInput(" ".join(flaws)) from None
-
-    min_bandwidth_hz: float = Field(
-        default=5000, ge=0, description="Narrower audio is refused. Use 3000 for a model trained on telephone calls."
-    )
 
 
 class Settings(ScoringSettings):
