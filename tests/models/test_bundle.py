@@ -4,11 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from tests.support.bundles import clinical_copy
 from voxscreen.demo import BUNDLE
 from voxscreen.errors import BadBundle
-from voxscreen.models.bundle import CHECKSUMS, CONTENTS, Thresholds, read_bundle
+from voxscreen.models.bundle import CHECKSUMS, CONTENTS, FORMAT, Thresholds, read_bundle, seal_bundle
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture
@@ -54,9 +55,20 @@ def test_the_demo_mark_cannot_be_edited_away(copy):
 
 
 def test_a_later_format_asks_for_an_upgrade(copy):
-    edit(copy / CONTENTS, format=2)
+    edit(copy / CONTENTS, format=FORMAT + 1)
     with pytest.raises(BadBundle, match="Upgrade"):
         read_bundle(copy)
+
+
+def test_the_heads_of_format_1_stay_unbounded(copy):
+    contents = read_bundle(copy).contents
+    for name in contents.weights:
+        weights = load_file(copy / name)
+        save_file({key: value.clone() for key, value in weights.items() if not key.startswith("bounds.")}, copy / name)
+    models = Ensemble(seal_bundle(copy, contents.model_copy(update={"format": 1})), ScoringSettings()).models
+    for model in models:
+        assert all(low.isneginf().all() and high.isposinf().all() for low, high in model.bounds.values())
+        assert any(head.any() for head in model.heads.values())
 
 
 def test_a_bundle_cannot_list_a_file_outside_its_folder(copy):

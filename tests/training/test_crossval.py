@@ -85,6 +85,14 @@ def test_the_papers_recipe_is_the_bare_network_with_the_one_half_rule(people, tm
     assert record.logits == pytest.approx(record.network_logits, abs=0.01)
 
 
+def test_a_segment_far_outside_the_corpus_counts_as_one_at_its_edge(people, tmp_path):
+    run = cross_validation(people, tmp_path)
+    model, usual = run.load(run.fold(run.splits[0], QUIET)), segment(0)
+    far, farther = (replace(usual, pooled={name: x + by for name, x in usual.pooled.items()}) for by in (20, 2000))
+    logits = segment_logits([model], [usual, far, farther])
+    assert logits[0] < logits[1] == pytest.approx(logits[2])
+
+
 def test_the_ensemble_is_the_mean_of_its_folds(people, tmp_path):
     run = cross_validation(people, tmp_path)
     models = [run.load(run.fold(split, QUIET)) for split in run.splits[:2]]

@@ -15,7 +15,7 @@ def pooled(labels, signal, width, seed):
 
 
 def logits(heads, features):
-    means = {name: np.array([rows.mean(axis=0) for rows in speakers]) for name, speakers in features.items()}
+    means = {name: np.stack(speakers).clip(*heads.bounds[name]).mean(axis=1) for name, speakers in features.items()}
     return sum(means[name] @ weights for name, weights in heads.weights.items()) + heads.bias
 
 
@@ -38,6 +38,15 @@ def test_three_speakers_of_each_class_with_one_segment_each_are_enough():
     labels = np.arange(6) % 2
     features = {"good": [rows[:1] for rows in pooled(labels, 3, 10, 0)]}
     assert ((logits(fit_heads(features, labels, seed=0), features) > 0) == labels).all()
+
+
+def test_a_feature_that_only_a_stray_segment_moves_gets_no_say():
+    labels = np.arange(24) % 2
+    speakers = [np.c_[rows, np.full(3, 1 / 6)] for rows in pooled(labels, 1, 5, 0)]
+    speakers[1][0, -1] = 0.17
+    heads = fit_heads({"wording": speakers}, labels, seed=0)
+    unpunctuated = [rows * [1, 1, 1, 1, 1, 0] for rows in speakers]
+    assert logits(heads, {"wording": unpunctuated}) == pytest.approx(logits(heads, {"wording": speakers}))
 
 
 def test_a_few_validation_speakers_move_the_networks_share_little_and_many_move_it_far():

@@ -13,7 +13,7 @@ from voxscreen.errors import BadBundle
 from voxscreen.result import Outcome
 from voxscreen.spec import Architecture, Frozen, Spec
 
-FORMAT = 1
+FORMAT = 2
 CONTENTS = "bundle.json"
 CHECKSUMS = "checksums.json"
 MODEL_CARD = "model-card.md"

@@ -25,17 +25,23 @@ class FoldModel(nn.Module):
         self.network = Network(architecture, widths.sequences)
         self.network_share = nn.Parameter(torch.ones(()))
         self.heads = nn.ParameterDict({name: torch.zeros(width) for name, width in widths.pooled.items()})
+        self.bounds = nn.ParameterDict({name: _unbounded(width) for name, width in widths.pooled.items()})
         self.bias = nn.Parameter(torch.zeros(()))
 
     def forward(self, batch: Mapping[str, Padded], pooled: Mapping[str, Tensor]) -> Tensor:
-        logits = self.network.score(batch)
-        return self.network_share * logits + sum(pooled[name] @ head for name, head in self.heads.items()) + self.bias
+        heads = sum(pooled[name].clamp(*self.bounds[name]) @ head for name, head in self.heads.items())
+        return self.network_share * self.network.score(batch) + heads + self.bias
+
+
+def _unbounded(width: int) -> Tensor:
+    """The least and the most that a head reads of each feature, (2, width)."""
+    return torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, width)
 
 
 def load_fold(path: Path, architecture: Architecture, widths: Widths, device: torch.device) -> FoldModel:
     model = FoldModel(architecture, widths)
     try:
-        model.load_state_dict(load_file(path))
+        model.load_state_dict(model.bounds.state_dict(prefix="bounds.") | load_file(path))  # format 1 has no bounds
     except (SafetensorError, RuntimeError) as error:
         raise BadBundle(f"{path} does not hold the weights of the network that its bundle describes.") from error
     return model.to(device).eval()

@@ -21,7 +21,7 @@ from voxscreen.training.folds import Split, make_splits
 from voxscreen.training.heads import fit_heads
 from voxscreen.training.metrics import Prediction
 
-FITTING_VERSION = 1
+FITTING_VERSION = 2
 """Part of a finished fold's key. Raise it when the same settings would give another model than before."""
 
 _BATCH = 8
@@ -136,6 +136,7 @@ class CrossValidation:
         model.bias.fill_((1 - share) * heads.bias)
         for name, weights in heads.weights.items():
             model.heads[name].copy_(torch.from_numpy((1 - share) * weights))
+            model.bounds[name].copy_(torch.from_numpy(np.stack(heads.bounds[name])))
         # The network has seen the fitting speakers, so for them the heads alone stand in for the blend.
         held_out = heads.held_out.copy()
         held_out[watched] = share * network + (1 - share) * held_out[watched]

@@ -1,7 +1,8 @@
 """Regularised linear heads on pooled features, blended and calibrated on scores of speakers that they did not see.
 
 A head is linear, so its mean logit over a speaker's segments is its logit for their mean. It is fitted on those
-means: one row for each speaker, which is also the unit that is judged.
+means: one row for each speaker, which is also the unit that is judged. A line says nothing far from its data, so each
+feature of a segment is first held within the range that the corpus covers.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,14 +22,17 @@ _INNER_FOLDS = 10
 _REPEATS = 3
 _WHITENING_FLOOR = 4  # directions that vary less than this many times the average are left almost as they are
 _BLEND_PENALTY = 0.5
+_USUAL_PERCENTILES = (5, 95)
+_MARGIN = 0.5  # of the usual range, on each side: a normal feature is held at 3.3 deviations
 _TINY = 1e-9
 
 
 @dataclass(frozen=True)
 class Heads:
-    """A segment's logit is the sum of `weights[name] @ pooled[name]`, plus `bias`."""
+    """A segment's logit is the sum of `weights[name] @ pooled[name].clip(*bounds[name])`, plus `bias`."""
 
     weights: dict[str, np.ndarray]
+    bounds: dict[str, tuple[np.ndarray, np.ndarray]]
     bias: float
     shares: dict[str, float]
     """How much each head counts. They add up to 1, or to 0 if none found anything."""
@@ -38,15 +42,24 @@ class Heads:
 
 def fit_heads(pooled: Mapping[str, Sequence[np.ndarray]], labels: np.ndarray, seed: int) -> Heads:
     """`pooled` holds, for each head, a (segments, width) array for each speaker."""
-    weights, biases, scores = zip(*(_fit_head(speakers, labels, seed) for speakers in pooled.values()), strict=True)
+    bounds = {name: _bounds(np.concatenate(speakers)) for name, speakers in pooled.items()}
+    fitted = (_fit_head([rows.clip(*bounds[name]) for rows in pooled[name]], labels, seed) for name in pooled)
+    weights, biases, scores = zip(*fitted, strict=True)
     held_out = np.column_stack(scores)
     gains = _blend_gains(held_out, labels)
     return Heads(
         weights={name: gain * weight for name, gain, weight in zip(pooled, gains, weights, strict=True)},
+        bounds=bounds,
         bias=float(gains @ biases),
         shares=dict(zip(pooled, (gains / (gains.sum() or 1)).tolist(), strict=True)),
         held_out=held_out @ gains,
     )
+
+
+def _bounds(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A feature that nearly all segments share gets no room at all, so its rare exceptions cannot pass for a sign."""
+    low, high = np.percentile(segments, _USUAL_PERCENTILES, axis=0)
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 def _blend_gains(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
