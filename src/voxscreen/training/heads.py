@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.extmath import randomized_svd
 
 from voxscreen.training.folds import stratified_folds
 
@@ -21,6 +22,7 @@ _PENALTIES = np.logspace(-1, 2, 7)  # as multiples of the features' total varian
 _INNER_FOLDS = 10
 _REPEATS = 3
 _WHITENING_FLOOR = 4  # directions that vary less than this many times the average are left almost as they are
+_MOST_DIRECTIONS = 256  # finding them all would cost the square of the corpus
 _BLEND_PENALTY = 0.5
 _USUAL_PERCENTILES = (5, 95)
 _MARGIN = 0.5  # of the usual range, on each side: a normal feature is held at 3.3 deviations
@@ -108,16 +110,17 @@ class _Whitener:
     def __init__(self, speakers: Sequence[np.ndarray]) -> None:
         self.scale = StandardScaler().fit(np.concatenate(speakers)).scale_
         within = np.concatenate([segments - segments.mean(axis=0) for segments in speakers]) / self.scale
-        _, lengths, self._directions = np.linalg.svd(within, full_matrices=False)
         rank = max(1, min(within.shape[1], len(within) - len(speakers)))
-        self._damping = 1 - (1 + lengths**2 / (_WHITENING_FLOOR * np.sum(lengths**2) / rank + _TINY)) ** -0.5
+        floor = _WHITENING_FLOOR * np.sum(within**2) / rank + _TINY
+        _, lengths, self._directions = randomized_svd(within, _MOST_DIRECTIONS, n_iter=2, random_state=0)
+        self._damping = 1 - (1 + lengths**2 / floor) ** -0.5
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return rows - (rows @ self._directions.T * self._damping) @ self._directions
 
 
 def _ridge(rows: np.ndarray, labels: np.ndarray) -> Ridge:
-    """One output for each penalty."""
+    """One output for each penalty. These are so strong that a few conjugate gradients beat a factorisation."""
     targets = np.tile(2.0 * labels[:, None] - 1, len(_PENALTIES))
-    ridge = Ridge(_PENALTIES * (rows.var(axis=0).sum() + 1))
+    ridge = Ridge(_PENALTIES * (rows.var(axis=0).sum() + 1), solver="sparse_cg")
     return ridge.fit(rows, targets, sample_weight=compute_sample_weight("balanced", labels))
