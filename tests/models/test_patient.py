@@ -2,10 +2,10 @@ import io
 
 import numpy as np
 import pytest
-from scipy.signal import resample_poly
+from scipy.signal import butter, resample_poly, sosfilt
 
 from tests.support.formats import encode
-from tests.support.speech import interview, silence, speak, wav
+from tests.support.speech import interview, mains, silence, speak, wav
 from voxscreen import spans
 from voxscreen.models.decode import decode
 from voxscreen.models.frames import to_mask
@@ -142,10 +142,26 @@ def test_a_channel_is_kept_whole_while_somebody_talks_on_the_other():
     assert spans.total(speech.turns) > 0.98 * speech.audio_s
 
 
-def test_a_constant_offset_changes_nothing_and_hum_warns():
+def test_a_constant_offset_changes_nothing():
     assert np.allclose(find(speak(30) + 0.3).samples, find(speak(30)).samples, atol=0.01)
-    hum = 0.1 * np.sin(2 * np.pi * 50 * np.arange(len(speak(30))) / SAMPLE_RATE)
-    assert codes(find(speak(30) + hum, "all")) == ["some_noise"]
+
+
+def test_hum_neither_reaches_the_model_nor_hides_a_channels_turns():
+    samples, truth, _ = interview()
+    patients = to_mask(truth, len(samples)).repeat(512)[: len(samples)]
+    clean = (
+        np.stack([samples * patients, samples * ~patients], axis=1) / 2
+        + noise(len(samples) / SAMPLE_RATE, 1e-4)[:, None]
+    )
+    speech = find(clean + mains(len(samples), 50, level=0.05)[:, None], "left")
+    assert codes(speech) == []
+    assert speech.quality.full_snr_db > 25
+    assert_is_patient(speech.turns, truth)
+
+
+def test_loud_rumble_is_refused():
+    rumble = sosfilt(butter(8, 90, fs=SAMPLE_RATE, output="sos"), noise(len(speak(30)) / SAMPLE_RATE, 1))
+    assert refusal((speak(30) + rumble * speak(30).std() / rumble.std()) / 2, "all") == "poor_quality"
 
 
 @pytest.mark.parametrize(("patient", "clinician"), [(0, 1), (2, 0)], ids=["a woman and a man", "two women"])

@@ -33,6 +33,13 @@ def silence(seconds):
     return np.zeros(round(seconds * SAMPLE_RATE), np.float32)
 
 
+def mains(length, hertz, level, harmonics=3):
+    """Return hum whose deviation is `level`, and whose frequency wanders as the grid's does."""
+    phase = 2 * np.pi * np.cumsum(hertz + 0.02 * np.sin(np.arange(length) / SAMPLE_RATE / 7)) / SAMPLE_RATE
+    hum = sum(np.sin(k * phase + k**2) / k for k in range(1, harmonics + 1))
+    return level * hum / hum.std()
+
+
 def wav(samples):
     """Return a 16-bit WAV file of (samples,) or (samples, channels)."""
     buffer = io.BytesIO()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxscreen.models.container import Opened, cut_short, open_recording, unreadable
 from voxscreen.models.frames import FRAME, Samples, frame_levels
+from voxscreen.models.hum import remove_hum
 from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
@@ -165,6 +166,8 @@ def _decode_file(
         del channels
     if sounding > 1:
         warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
+    remove_hum(mix)
+    remove_hum(other)
     return mix, other
 
 

@@ -16,7 +16,7 @@ _CLIPPED = (0.15, 0.03)
 _FULL_BANDWIDTH_HZ = 6500
 
 _BIN_HZ = SAMPLE_RATE / FRAME
-_SPEECH_BAND = slice(round(150 / _BIN_HZ), round(4000 / _BIN_HZ))  # hum and rumble below it hide no speech
+_SPEECH_BAND = slice(round(150 / _BIN_HZ), round(4000 / _BIN_HZ))
 _NOISE_FRAMES = round(6 / FRAME_S)
 _DYNAMIC_RANGE_DB = 55
 _BAND_BINS = 16
@@ -34,7 +34,7 @@ class Quality:
     """The share of samples near the peak. Speech that is not clipped has about 0.003."""
     bandwidth_hz: float
     full_snr_db: float
-    """The same as `snr_db`, with hum and rumble counted as noise."""
+    """The same as `snr_db`, with the rumble below the speech band counted as noise."""
 
 
 def measure(samples: Samples, voiced: Mask) -> Quality:
@@ -72,7 +72,7 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
     if quality.clipped > _CLIPPED[0]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
         raise Unscorable("poor_quality", f"{clipped} {advice}")
-    if quality.snr_db < _SNR_DB[0]:
+    if snr_db < _SNR_DB[0]:
         advice = "Record again in a quieter room, with the microphone closer to the patient."
         raise Unscorable("poor_quality", f"{noisy} {advice}")
     if quality.bandwidth_hz < min_bandwidth_hz:
