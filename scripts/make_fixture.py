@@ -37,7 +37,8 @@ def fill(deployment: Deployment) -> dict:
     patient, clinician = (encode(speak(9, voice), format="ogg", codec="libopus") for voice in (0, 1))
     client = deployment.client()
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": clinician}).raise_for_status()
-    done, asking = client.submit(patient, patient_ref="4711", patient_speech="all"), client.submit(clinician)
+    done = client.submit(patient, patient_ref="4711", patient_speech="all")
+    asking = client.submit(clinician, clinician="Room 1")  # only the clinician speaks
     assert client.settled(done)["result"]["segments"] and client.settled(asking)["voices"]
     for name, body in {"review": {"decision": "agree"}, "confirmation": {"phq9": 4}, "consent": None}.items():
         client.put(f"{done}/{name}", json=body).raise_for_status()
