@@ -4,8 +4,10 @@ python -m benchmarks.agreement words AUDIO TEXT [--whisper NAME] [--language it]
 python -m benchmarks.agreement logits BUNDLE AUDIO...
 """
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 import jiwer
@@ -21,6 +23,7 @@ from voxscreen.models.screener import Screener
 from voxscreen.models.whisper import engines
 from voxscreen.models.whisper.arithmetic import Arithmetic
 from voxscreen.models.whisper.transcriber import Transcriber
+from voxscreen.result import Result
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
 
@@ -48,16 +51,27 @@ def words(audio: Path, text: Path, whisper: str = "openai/whisper-large-v3-turbo
 
 @app.command()
 def logits(bundle: Path, audio: list[Path]) -> None:
-    """The mean logit and outcome of each AUDIO, one patient's speech."""
-    reference = {}
+    """How far the mean logit of each AUDIO, one patient's speech, moves, and how many outcomes change."""
+    reference: list[Result] = []
     for engine, settings in each_engine():
         screener = Screener(read_bundle(bundle), settings)
-        for path in audio:
-            with path.open("rb") as file:
-                result = screener.screen([file], Selection("all"))
-            if result.mean_logit is not None:
-                shift = result.mean_logit - reference.setdefault(path, result.mean_logit)
-                print(f"{engine:<10}{path.name} {result.mean_logit:+.3f} ({shift:+.3f}) {result.outcome}", flush=True)
+        results = [screener.screen([io.BytesIO(path.read_bytes())], Selection("all")) for path in audio]
+        reference = reference or results
+        pairs = list(zip(results, reference, strict=True))
+        shifts = {"all": [], "same words": []}
+        for path, (result, expected) in zip(audio, pairs, strict=True):
+            if result.mean_logit is not None and expected.mean_logit is not None:
+                shift = result.mean_logit - expected.mean_logit
+                print(f"  {path.name} {result.mean_logit:+.3f} ({shift:+.3f}) {result.outcome}")
+                shifts["all"].append(abs(shift))
+                if all(a.transcript == b.transcript for a, b in zip(result.segments, expected.segments, strict=True)):
+                    shifts["same words"].append(abs(shift))
+        print(f"{engine}: {sum(a.outcome != b.outcome for a, b in pairs)} of {len(pairs)} outcomes changed")
+        for kind, found in shifts.items():
+            if found:
+                print(
+                    f"{engine}, {kind} ({len(found)}): median {median(found):.3f}, largest {max(found):.3f}", flush=True
+                )
 
 
 if __name__ == "__main__":
