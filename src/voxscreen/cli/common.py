@@ -1,9 +1,10 @@
-"""What the commands that work on an installation share."""
+"""What several commands share."""
 
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
     from voxscreen.store.database import Transaction
     from voxscreen.store.store import Store
     from voxscreen.store.tables import Clinic
+
+Mode = Annotated[
+    Literal["auto", "all", "left", "right"], typer.Option(case_sensitive=False, help="Where the patient speaks.")
+]
+Turns = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when: CSV or RTTM.")]
 
 
 def open_store() -> "Store":

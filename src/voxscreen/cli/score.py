@@ -2,11 +2,12 @@
 
 import json
 from contextlib import ExitStack
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from voxscreen.cli.common import Mode, Turns
 
 if TYPE_CHECKING:
     from voxscreen.result import Result
@@ -14,24 +15,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-class Mode(StrEnum):
-    """The values of `--patient-speech`."""
-
-    auto = "auto"
-    all = "all"
-    left = "left"
-    right = "right"
-
-
 @app.command()
 def score(
     audio: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="One recording for each patient.")],
     model: Annotated[Path, typer.Option(help="A bundle's folder.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each recording.")] = False,
-    patient_speech: Annotated[Mode, typer.Option(case_sensitive=False, help="Where the patient speaks.")] = Mode.auto,
-    turns: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when: CSV or RTTM.")
-    ] = None,
+    patient_speech: Mode = "auto",
+    turns: Turns = None,
     clinician_voice: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A recording of the clinician alone.")
     ] = None,
@@ -45,7 +35,7 @@ def score(
     from voxscreen.settings import ScoringSettings
     from voxscreen.turns import check_selection, read_turns
 
-    check_selection(patient_speech.value, turns=turns is not None, clinician_voice=clinician_voice is not None)
+    check_selection(patient_speech, turns=turns is not None, clinician_voice=clinician_voice is not None)
     if turns and len(audio) > 1:
         raise BadInput(
             "A turns file describes one recording, and each AUDIO is another patient. Score them one by one."
@@ -58,7 +48,7 @@ def score(
     for path in audio:
         with ExitStack() as files:
             voice = files.enter_context(clinician_voice.open("rb")) if clinician_voice else None
-            selection = Selection(patient_speech.value, patient_turns, voice)
+            selection = Selection(patient_speech, patient_turns, voice)
             try:
                 result = screener.screen([files.enter_context(path.open("rb"))], selection)
             except NeedsInput as question:

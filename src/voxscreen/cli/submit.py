@@ -3,10 +3,11 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from voxscreen.cli.common import Mode, Turns
 from voxscreen.errors import BadInput
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ def submit(
     wait: Annotated[bool, typer.Option("--wait", help="Wait for each result.")] = False,
     join: Annotated[bool, typer.Option("--join", help="The files are parts of one recording, in order.")] = False,
     patient_ref: Annotated[str, typer.Option(help="Your reference for the patient.")] = "",
-    patient_speech: Annotated[Literal["auto", "all", "left", "right"], typer.Option(help="Where they speak.")] = "auto",
-    turns: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when.")] = None,
+    patient_speech: Mode = "auto",
+    turns: Turns = None,
     clinician: Annotated[str, typer.Option(help="The enrolled voice of whoever held the interview.")] = "",
     retries: Annotated[int, typer.Option(min=0, help="How often to repeat a call that may work later.")] = 6,
 ) -> None:

@@ -85,6 +85,5 @@ def holder_of(tx: Transaction, key: str) -> Actor | None:
 
 
 def digest(token: str) -> bytes:
-    return hashlib.sha256(
-        token.encode()
-    ).digest()  # keys and sessions' tokens are random, so a slow hash would add nothing
+    """Keys and sessions' tokens are random, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode()).digest()
