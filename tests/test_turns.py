@@ -15,7 +15,7 @@ from voxscreen.turns import check_selection, read_turns
         ";; a comment\nSPEAKER a 1 2 59.5 <NA> <NA> patient <NA> <NA>\nSPEAKER\ta 1 70 10 <NA> <NA> Patient <NA>\n",
         "start,end,speaker\n2,40,patient\n30,65,patient\n61.5,70,doctor\n70,80,patient\n",
         "2.000\t61.500\tpatient\n\\\t100.0\t4000.0\n70.000\t80.000\tpatient\n",
-        "0:02,1:01.5,Patient:\n1:10,1:20,patient.\n",
+        "0:02,1:01.5,Patient:,\n1:10,1:20,patient.,\n",
         "start,end,speaker\n0,1,parent\n1,2,Patient's mother\n2,61.5,patient\n62,70,partner\n70,80,patient\n",
     ],
     ids=["clean", "spreadsheet", "daic", "clock", "audacity", "rttm", "overlaps", "frequencies", "typed", "family"],
@@ -37,6 +37,7 @@ def test_turns_read_the_same_in_every_form(text):
         ("start,end,speaker\n1,5,patient\n6,70,Pateint\n", "line 3: 'Pateint' may be the patient"),
         ("start,end,speaker\n1,5,participant\n6,70,participant 2\n", "Write `participant` if so"),
         ("1,5,patient\n\n\n9,6,patient\n", "line 4: the turn ends"),
+        ("1,5,patient\nn/a,9,patient\n", "line 2: start must be a number"),
         ("", "no header row"),
     ],
 )

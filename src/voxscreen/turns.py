@@ -76,8 +76,8 @@ def _rttm_rows(data: bytes, name: str) -> list[Row]:
 def _csv_rows(data: bytes, name: str) -> list[Row]:
     # Audacity's label files have no header, and a line that starts with a backslash under a label with frequencies.
     rows = {line: cells for line, cells in read_rows(data, name=name) if cells[0] != "\\"}
-    if rows and all(len(cells) == len(_COLUMNS) and _is_time(cells[0]) for cells in rows.values()):
-        return [Row(name, line, dict(zip(_COLUMNS, cells, strict=True))) for line, cells in rows.items()]
+    if rows and all(any(map(_is_time, cells[:2])) and not any(cells[3:]) for cells in rows.values()):
+        return [Row(name, line, dict(zip(_COLUMNS, cells, strict=False))) for line, cells in rows.items()]
     return read_table(data, name=name, required=_COLUMNS, aliases=_ALIASES)
 
 
