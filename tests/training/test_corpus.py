@@ -1,11 +1,15 @@
+import hashlib
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support import corpora
 from tests.support.corpora import sound, table, write
+from tests.support.speech import mains, wav
 from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.corpus.read import read_corpus
 from voxscreen.training.folds import fold_sizes, make_splits, split_problems
 
@@ -176,6 +180,14 @@ def test_a_misspelt_column_or_part_of_a_split_is_not_ignored(tmp_path, rows):
     assert corpus.notes == ["Columns that are not used: folds, weight."]
     parts = [(*row[:3], "training" if number < 8 else "holdout", *row[4:]) for number, row in enumerate(body)]
     assert mentions(read(table(tmp_path / "b.csv", [header, *parts])), "fixed split", "holdout")
+
+
+def test_a_recording_with_hum_is_recognised_by_its_samples_as_they_are(tmp_path):
+    recording = wav(mains(5 * SAMPLE_RATE, 50, level=0.1))
+    write(tmp_path / "a.wav", recording)
+    (speaker,) = read(table(tmp_path / "m.csv", [("speaker", "audio", "label"), ("a", "a.wav", 1)])).speakers
+    samples = (np.frombuffer(recording[44:], "<i2") / 2**15).astype(np.float16)
+    assert hashlib.sha256(samples.tobytes()).hexdigest()[:12] in speaker.marks
 
 
 def test_a_speaker_is_recognised_with_other_recordings_and_in_another_order(tmp_path, rows):

@@ -83,7 +83,7 @@ class _TooLong(Exception):
     pass
 
 
-def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None) -> Audio:
+def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None, keep_hum: bool = False) -> Audio:
     """Decode seekable `files` and join them in order. Without a `channel`, all channels and tracks are mixed."""
     files = list(files)
     names = ["The recording"] if len(files) == 1 else [f"File {n + 1} of {len(files)}" for n in range(len(files))]
@@ -97,6 +97,9 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
         room = round((max_s + _SLACK_S) * SAMPLE_RATE)
         for file, name in zip(files, names, strict=True):
             samples, other = _decode_file(file, name, room, channel, warnings)
+            if not keep_hum:
+                remove_hum(samples)
+                remove_hum(other)
             parts.append(samples)
             others.append(other)
             room -= len(samples)
@@ -166,8 +169,6 @@ def _decode_file(
         del channels
     if sounding > 1:
         warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
-    remove_hum(mix)
-    remove_hum(other)
     return mix, other
 
 

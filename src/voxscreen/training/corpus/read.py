@@ -104,7 +104,7 @@ def _fingerprints(speaker: Speaker, corpus: Corpus, settings: ScoringSettings) -
 def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
     """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
     with open_file(recording.file) as file:
-        audio = decode([file], max_s=settings.max_audio_s)
+        audio = decode([file], max_s=settings.max_audio_s, keep_hum=True)  # bundles remember these digests
     if recording.turns and (last_s := recording.turns[-1][1]) > audio.seconds + _TURN_SLACK_S:
         raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {last_s:.0f} s.")
     return _digest(audio.samples.tobytes()) if audio.samples.any() else ""  # silence is nobody's
