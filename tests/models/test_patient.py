@@ -110,6 +110,7 @@ def test_clipping_warns_and_then_refuses_at_any_level():
 def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
     telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
     assert refusal(telephone) == refusal(noisy(telephone, 28)) == "narrow_band"
+    assert refusal(np.concatenate([telephone, speak(30)[: 5 * SAMPLE_RATE]]), "all") == "narrow_band"
     assert codes(find(noisy(speak(30), 28))) == []
     assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
 

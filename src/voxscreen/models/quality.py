@@ -21,6 +21,8 @@ _NOISE_FRAMES = round(6 / FRAME_S)
 _DYNAMIC_RANGE_DB = 55
 _BAND_BINS = 16
 _CLEAR_SNR_DB = 22  # under more noise, even wide-band speech may not show in the high bands
+_STRETCH_FRAMES = 256  # eight seconds; a block holds a whole number of them
+_NARROW_SHARE = 0.4
 _TINY = 1e-20
 
 
@@ -33,6 +35,7 @@ class Quality:
     clipped: float
     """The share of samples near the peak. Speech that is not clipped has about 0.003."""
     bandwidth_hz: float
+    """What three fifths of the speech reach."""
     full_snr_db: float
     """The same as `snr_db`, with the rumble below the speech band counted as noise."""
 
@@ -42,23 +45,24 @@ def measure(samples: Samples, voiced: Mask) -> Quality:
     window = np.hanning(FRAME).astype(np.float32)
     bands = np.zeros((len(voiced), FRAME // 2 // _BAND_BINS))
     speech_power = np.zeros(len(voiced))
-    spectrum = np.zeros(FRAME // 2 + 1)
+    spectra: list[NDArray[np.float32]] = []
     magnitudes = np.zeros(2**15, np.int64)
 
-    def analyse(block: NDArray[np.float32], place: slice) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    def analyse(block: NDArray[np.float32], place: slice) -> tuple[list[NDArray[np.float32]], NDArray[np.int64]]:
         power = np.abs(fft.rfft(block * window)) ** 2
         speech_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
         bands[place] = power[:, 1:].reshape(len(block), -1, _BAND_BINS).sum(axis=2)
+        spoken = power * voiced[place, None]
+        sums = [spoken[at : at + _STRETCH_FRAMES].sum(axis=0) for at in range(0, len(block), _STRETCH_FRAMES)]
         # A positive float sorts like its bits, so the leading ones serve as the bins of a histogram.
         bins = np.abs(block[voiced[place]]).view(np.int32) >> 16
-        return power[voiced[place]].sum(axis=0), np.bincount(bins.ravel(), minlength=len(magnitudes))
+        return sums, np.bincount(bins.ravel(), minlength=len(magnitudes))
 
-    for block_spectrum, block_magnitudes in map_blocks(analyse, samples):
-        spectrum += block_spectrum
+    for block_spectra, block_magnitudes in map_blocks(analyse, samples):
+        spectra += block_spectra
         magnitudes += block_magnitudes
-    snr_db, bandwidth_hz = _snr_db(speech_power, voiced), _bandwidth_hz(spectrum)
-    if snr_db > _CLEAR_SNR_DB:
-        bandwidth_hz = min(bandwidth_hz, _highest_moving_hz(bands[voiced]))
+    snr_db = _snr_db(speech_power, voiced)
+    bandwidth_hz = _usual_bandwidth_hz(spectra, bands, voiced, is_clear=snr_db > _CLEAR_SNR_DB)
     low_power = bands[:, : _SPEECH_BAND.stop // _BAND_BINS].sum(axis=1)
     return Quality(snr_db, _clipped_share(magnitudes), bandwidth_hz, _snr_db(low_power, voiced))
 
@@ -104,12 +108,25 @@ def _clipped_share(counts: NDArray[np.int64]) -> float:
     return max(share_above(0.999, 0.85), share_above(0.95, 0.75) - 0.14)
 
 
+def _usual_bandwidth_hz(
+    spectra: list[NDArray[np.float32]], bands: NDArray[np.float64], voiced: Mask, *, is_clear: bool
+) -> float:
+    """Judge each stretch by itself, so that a few seconds from the room cannot vouch for a telephone call."""
+    found, weights = [], []
+    for number, spectrum in enumerate(spectra):
+        place = slice(number * _STRETCH_FRAMES, (number + 1) * _STRETCH_FRAMES)
+        if len(spoken := bands[place][voiced[place]]):
+            found.append(min(_bandwidth_hz(spectrum), _highest_moving_hz(spoken) if is_clear else np.inf))
+            weights.append(len(spoken))
+    return float(np.quantile(found, _NARROW_SHARE, weights=weights, method="inverted_cdf"))
+
+
 def _highest_moving_hz(bands: NDArray[np.float64]) -> float:
     """Return the top of the highest band that rises and falls with the speech. Hiss fills a band, but steadily."""
     low, high = np.percentile(bands, (20, 99), axis=0)
     return float((np.flatnonzero(high > 5 * low).max(initial=0) + 1) * _BAND_BINS * _BIN_HZ)
 
 
-def _bandwidth_hz(spectrum: NDArray[np.float64]) -> float:
+def _bandwidth_hz(spectrum: NDArray[np.float32]) -> float:
     level_db = ndimage.median_filter(10 * np.log10(spectrum + _TINY), 9)  # a whine is not bandwidth
     return float(np.flatnonzero(level_db > level_db[_SPEECH_BAND].max() - _DYNAMIC_RANGE_DB)[-1] * _BIN_HZ)
