@@ -13,6 +13,8 @@ PatientSpeech = Literal["auto", "all", "left", "right"]
 
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
+_SHORTENED = {"pt", "pat"}
+_POSSESSIVE = re.compile(r"\w+['\u2019]s\b")
 _MAX_NAME = 40
 _COLUMNS = ("start", "end", "speaker")
 _ALIASES = {
@@ -56,9 +58,15 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
         found = ", ".join(sorted(first_turns)[:8]) or "nobody"
         raise BadInput(f"{name} has no turn by `patient` or `participant`; it names {found}. Rename the patient.")
     for speaker, row in first_turns.items():
-        if meant := get_close_matches(speaker.lower(), _PATIENT, cutoff=_MISSPELT):
-            raise row.error(f"{speaker!r} may be the patient. Write `{meant[0]}` if so, and another name if not.")
+        if _may_be_patient(speaker):
+            raise row.error(f"{speaker!r} may be the patient. Write `patient` if so, and another name if not.")
     return spans.subtract(patient, others)
+
+
+def _may_be_patient(speaker: str) -> bool:
+    """Say whether a name is a misspelt, shortened or annotated `patient`. The patient's mother is somebody else."""
+    words = re.findall(r"[^\W\d_]+", _POSSESSIVE.sub(" ", speaker.lower()))
+    return any(word in _SHORTENED or get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in words)
 
 
 def _rttm_rows(data: bytes, name: str) -> list[Row]:

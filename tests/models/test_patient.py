@@ -120,6 +120,8 @@ def test_turns_select_the_patient_and_must_fit_the_recording():
     assert np.allclose(find(samples, turns=truth).turns, truth, atol=0.01)
     assert refusal(samples, turns=[(start * 1000, end * 1000) for start, end in truth]) == "turns_mismatch"
     assert refusal(samples, turns=truth[:1]) == "too_little_speech"
+    with pytest.raises(Unscorable, match=r"turns last only 0 s.* in seconds"):
+        find(samples, turns=[(start / 100, end / 100) for start, end in truth])
 
 
 @pytest.mark.parametrize(("bleed", "gain"), [(0, 1), (0.2, 1), (0.1, 0.2), (0.1, 5)])

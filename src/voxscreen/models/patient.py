@@ -52,7 +52,7 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
     voiced = find_voice(audio.samples, levels)
     voice = to_spans(voiced)
     if selection.turns is not None:
-        return join_turns(audio, _within(audio, selection.turns), voice, settings)
+        return join_turns(audio, _checked(selection.turns, audio, voice, settings), voice, settings)
     if audio.other_levels is not None and (others := other_turns(levels, audio.other_levels, voiced)) is not None:
         return join_turns(audio, spans.turns_of(spans.subtract(voice, others), others, audio.seconds), voice, settings)
     if selection.patient_speech == "all" or spans.total(voice) < settings.min_speech_s / 2:
@@ -60,12 +60,20 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
     return _by_voice(audio, voice, selection.clinician_voice, settings)
 
 
-def _within(audio: Audio, turns: list[Span]) -> list[Span]:
+def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
     if turns and turns[-1][1] > audio.seconds + _TURNS_SLACK_S:
         raise Unscorable(
             "turns_mismatch",
             f"The patient's turns run to {turns[-1][1]:.0f} s, but the recording is {audio.seconds:.0f} s long. "
             "Check that the turns belong to this recording and are in seconds, and that all of the recording was sent.",
+        )
+    if (length_s := spans.total(turns)) < settings.min_speech_s:
+        raise Unscorable(
+            "too_little_speech",
+            f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s of speech. "
+            "If the patient spoke for longer, check whose turns these are, and that each has its start and end in "
+            "seconds. If not, record a longer conversation.",
+            speech_s=spans.total(spans.intersect(turns, voice)),
         )
     return spans.intersect(turns, [(0, audio.seconds)])
 
