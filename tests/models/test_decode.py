@@ -135,6 +135,14 @@ def test_files_are_joined_in_order_and_one_bad_file_spoils_the_upload():
     assert refusal(wav(SWEEP), b"notes").message.startswith("File 2 of 2")
 
 
+def test_a_file_that_was_sent_twice_is_named():
+    first, second = (wav(np.random.default_rng(seed).normal(0, 0.1, SAMPLE_RATE)) for seed in range(2))
+    assert read(first, second).warnings == []
+    (warning,) = read(first, second, first).warnings
+    assert warning.code == "repeated_audio"
+    assert "File 3 of 3 has the same sound as file 1" in warning.message
+
+
 def test_a_video_without_sound_has_no_audio_track():
     with av.open(buffer := io.BytesIO(), "w", "mp4") as container:
         stream = container.add_stream("mpeg4", rate=2, width=64, height=64)

@@ -1,5 +1,6 @@
 """From uploaded files to one channel at 16 kHz, or to the reason why that cannot be done faithfully."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -108,9 +109,22 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
             "too_long",
             f"The recording is longer than the limit of {max_s / 60:g} minutes. Cut it to the interview itself.",
         ) from None
+    warnings += _repeats(parts, names)
     starts_s = (np.cumsum([0, *map(len, parts)])[:-1] / SAMPLE_RATE).tolist()
     other_levels = frame_levels(_join(others)) if channel else None
     return Audio(_join(parts), starts_s, warnings, other_levels)
+
+
+def _repeats(parts: list[Samples], names: list[str]) -> list[Caution]:
+    """A file that was chosen twice counts twice, and may stand in for one that is missing."""
+    if len(parts) == 1:
+        return []
+    digests = [hashlib.sha256(part.data).digest() for part in parts]
+    return [
+        Caution(code="repeated_audio", message=f"{name} has the same sound as file {first + 1}. Both were used.")
+        for number, (name, digest) in enumerate(zip(names, digests, strict=True))
+        if (first := digests.index(digest)) < number
+    ]
 
 
 def _join(parts: list[Samples]) -> Samples:
