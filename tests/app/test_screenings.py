@@ -3,10 +3,11 @@ from uuid import UUID
 
 import pytest
 
+from tests.support.portal import screened, signed_in
 from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of
 from tests.support.servers import until
 from tests.support.service import RESULT, both_databases
-from voxscreen.result import Voice
+from voxscreen.result import Caution, Voice
 from voxscreen.store.vault import BLOCK
 from voxscreen.worker.sweeper import sweep
 
@@ -80,6 +81,27 @@ def test_one_call_names_the_patient_and_the_job_goes_on(api, client, mode, voice
     assert client.post(f"{address}/patient", json={"voice": voice}).status_code == 409
     submission = api.finish().submission
     assert (submission.patient_speech, submission.turns) == expected
+
+
+def test_a_question_shows_why_the_clinicians_voice_did_not_help(api, client):
+    flaw = Caution(code="clinician_voice_unusable", message="It holds two people.")
+    address = screened(api, client, UNSCORABLE.model_copy(update={"warnings": [flaw]}), voices=VOICES)
+    assert client.get(address).json()["warnings"] == [flaw.model_dump()]
+    assert flaw.message in signed_in(api).get(address.removeprefix("/v1")).text
+
+
+def test_a_mistaken_call_is_told_what_to_change(client):
+    address = client.submit(b"audio", patient_ref="b")
+    refusals = [
+        (client.delete("/v1/screenings?patient_ref=a&patient_ref=b"), "`patient_ref` was sent twice"),
+        (client.get("/v1/screenings?state=done"), "'state' is unknown"),
+        (client.get("/v1/screenings?since=2027-01-01T00:00:00+01:00"), "%2B"),
+        (client.post(f"{address}/patient", data={"voice": "2"}), "Content-Type: application/json"),
+        (client.post("/v1/screenings", files={"audio": b"a", "turns": (None, "my turns.csv")}), "-F turns=@FILE"),
+    ]
+    for response, advice in refusals:
+        assert (response.status_code, advice in response.json()["detail"]) == (422, True), response.text
+    assert client.get(address).is_success
 
 
 def test_only_a_failed_screening_can_be_retried(client):

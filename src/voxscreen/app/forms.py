@@ -4,6 +4,7 @@ FastAPI's own `UploadFile` would write the body to a temporary file, in clear an
 """
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from voxscreen.store.vault import Spool
 
 MAX_TEXT = 200
 _MAX_BYTES = {"text": 4 * MAX_TEXT, "table": 2 * 2**20}
+_FILE_NAME = re.compile(rb".*\.[A-Za-z]{3,4}")
 
 
 @dataclass(frozen=True)
@@ -167,8 +169,9 @@ class _Reader:
             self._values[self._name] += data
 
     def _end_part(self) -> None:
-        name = self._name
-        if self._fields[name].kind == "recording" and self._is_text and 0 < self._size <= _MAX_BYTES["text"]:
+        name, kind = self._name, self._fields[self._name].kind
+        is_short = self._is_text and 0 < self._size <= _MAX_BYTES["text"]
+        if is_short and (kind == "recording" or (kind == "table" and _FILE_NAME.fullmatch(self._values[name]))):
             raise BadInput(f"`{name}` holds a line of text, not a file. With curl, write -F {name}=@FILE.")
         if self._size:
             self._hashes[name].update(self._size.to_bytes(8))

@@ -36,13 +36,15 @@ def allow_body(request: Request, limit: int) -> None:
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
-    """Ignoring a misspelt filter would list, or erase, more than was meant. A leading `_` marks a cache-buster."""
+    """Ignoring a misspelt or repeated filter would list, or erase, other rows. A leading `_` marks a cache-buster."""
     known = [field.alias for field in request.scope["route"].dependant.query_params]
     for name in request.query_params:
         if name not in known and not name.startswith("_"):
             raise BadInput(
                 f"The query parameter {name[:40]!r} is unknown. This call takes: {', '.join(known) or 'none'}."
             )
+        if name in known and len(request.query_params.getlist(name)) > 1:
+            raise BadInput(f"`{name}` was sent twice. Make a call for each value.")
 
 
 def _check_size(scope: Scope, size: int) -> None:

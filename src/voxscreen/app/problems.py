@@ -61,9 +61,7 @@ def _answer(error: Exception) -> JSONResponse:
         case RequestValidationError():
             if any(flaw["loc"][0] == "path" for flaw in error.errors()):
                 return problem(404, "There is nothing with this id.")
-            # The values are left out: they may be a patient's reference.
-            flaws = (f"{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}." for flaw in error.errors())
-            return problem(422, " ".join(flaws))
+            return problem(422, " ".join(map(_explain, error.errors())))
         case NotFound():
             return problem(404, str(error))
         case Conflict():
@@ -78,3 +76,12 @@ def _answer(error: Exception) -> JSONResponse:
             log.error("Storage is unavailable", extra={"error": str(error)})
             return problem(503, "The service cannot use its storage now. Try again.", {"Retry-After": "5"})
     return problem(422, str(error))
+
+
+def _explain(flaw: Mapping[str, Any]) -> str:
+    """The value is left out: it may be a patient's reference."""
+    if isinstance(flaw.get("input"), bytes):
+        return "Send the body as JSON, with `Content-Type: application/json`, as `curl --json` does."
+    lost_plus = flaw["type"].startswith("datetime") and " " in str(flaw["input"])
+    hint = " In an address, write + as %2B." if lost_plus else ""
+    return f"{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}.{hint}"

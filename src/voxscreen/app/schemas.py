@@ -8,7 +8,7 @@ from uuid import UUID
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from voxscreen.result import Outcome, Result, Voice
+from voxscreen.result import Caution, Outcome, Result, Voice
 from voxscreen.store import followup, screenings, tables
 from voxscreen.store.database import Transaction
 from voxscreen.store.followup import Assessment, FollowUp
@@ -71,6 +71,7 @@ class Screening(ScreeningSummary):
 
     result: Result | None = Field(default=None, description="Present once `done`.")
     voices: list[Voice] = Field(default=[], description="While it `needs_input`: the voices to choose from.")
+    warnings: list[Caution] = Field(default=[], description="While it `needs_input`: the flaws found so far.")
     file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
     followup: FollowUp = FollowUp()
 
@@ -84,7 +85,7 @@ class Screening(ScreeningSummary):
             if row.status == "done":
                 screening.result = answer.result
             else:
-                screening.voices = answer.voices
+                screening.voices, screening.warnings = answer.voices, answer.result.warnings
         return screening
 
 
