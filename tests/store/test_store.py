@@ -59,6 +59,14 @@ def test_the_audit_trail_cannot_be_changed(store, change):
         tx.execute(change)
 
 
+def test_a_data_folder_that_others_can_enter_shows_them_no_database_or_model(open_store, location):
+    (location["data_dir"] / "unpacked").mkdir(mode=0o755, parents=True)
+    enqueue(open_store())
+    private = [path for path in location["data_dir"].iterdir() if path.suffix != ".lock"]
+    assert {"voxscreen.db", "voxscreen.db-wal", "unpacked", "vault"} <= {path.name for path in private}
+    assert not any(path.stat().st_mode & 0o007 for path in private)
+
+
 def test_the_master_key_is_private_and_never_made_again(open_store, location):
     open_store()
     (path,) = location["key_dir"].iterdir()

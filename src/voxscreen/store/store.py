@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
+from stat import S_IRWXO
 
 from filelock import FileLock
 from sqlalchemy import Engine, exc, func, select, text
@@ -33,6 +35,7 @@ class Store:
             # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
             with FileLock(settings.data_dir / "set-up.lock"):
                 self._set_up()
+        self._hide_from_others()
         with self.read() as tx:
             self.id = check_key(tx).id
 
@@ -79,6 +82,15 @@ class Store:
             upgrade(tx.connection(), Base.metadata)
             if tx.scalar(select(Installation)) is None:
                 tx.add(Installation(id=new_id(), master_key_id=self.keyring.create().id))
+
+    def _hide_from_others(self) -> None:
+        """A data folder that was made beforehand, or restored, may be open to every account on the machine."""
+        paths = [self.settings.data_dir / "unpacked"]
+        if self.engine.dialect.name == "sqlite":
+            paths += [Path(f"{self.engine.url.database}{suffix}") for suffix in ("", "-wal", "-shm")]
+        for path in paths:
+            with suppress(OSError):  # it is not there, or not ours
+                path.chmod(path.stat().st_mode & ~S_IRWXO)
 
     @contextmanager
     def _transaction(self, engine: Engine) -> Iterator[Transaction]:

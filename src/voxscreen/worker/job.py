@@ -83,7 +83,8 @@ def _unpack(file: VaultFile, blobs: Blobs, settings: Settings) -> Bundle:
     """Copy the bundle from the vault to this machine, unless a sound copy is here."""
     folder = settings.data_dir / "unpacked" / file.name
     with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             with suppress(BadBundle):
                 return read_bundle(folder)
