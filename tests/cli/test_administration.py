@@ -53,6 +53,12 @@ def test_a_key_is_printed_alone_listed_by_its_start_and_revoked(voxscreen, store
         voxscreen("keys", "revoke", "vox_unknown")
 
 
+def test_a_clinics_name_in_another_case_makes_no_second_clinic(voxscreen):
+    voxscreen("keys", "create", "--clinic", "North clinic")
+    with pytest.raises(BadInput, match="There is a clinic 'North clinic'"):
+        voxscreen("keys", "create", "--clinic", "north  Clinic")
+
+
 def test_a_bundle_at_chance_is_activated_only_by_force(voxscreen, store, tmp_path):
     weak, sound = clinical_copy(tmp_path / "weak", beats_chance=False), clinical_copy(tmp_path / "sound")
     assert "demo bundle serves" in voxscreen("models", "list")

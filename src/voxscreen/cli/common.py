@@ -36,6 +36,8 @@ def operator() -> "Actor":
 
 def clinic_named(tx: "Transaction", name: str) -> "Clinic":
     """Say so when the clinic is new, since a typing error would make one too."""
+    from sqlalchemy import event
+
     from voxscreen.store import accounts
     from voxscreen.store.errors import NotFound
 
@@ -43,7 +45,7 @@ def clinic_named(tx: "Transaction", name: str) -> "Clinic":
         return accounts.find_clinic(tx, name)
     except NotFound:
         clinic = accounts.ensure_clinic(tx, name)
-        typer.echo(f"{clinic.name!r} is a new clinic.", err=True)
+        event.listen(tx, "after_commit", lambda _: typer.echo(f"{clinic.name!r} is a new clinic.", err=True))
         return clinic
 
 

@@ -32,6 +32,9 @@ def ensure_clinic(tx: Transaction, name: str) -> Clinic:
     try:
         return find_clinic(tx, name)
     except NotFound:
+        for other in tx.scalars(select(Clinic.name)):
+            if other.casefold().split() == name.casefold().split():
+                raise BadInput(f"There is a clinic {other!r}. Spell it so, or give a new one another name.") from None
         clinic = Clinic(id=new_id(), name=name.strip())
         tx.give_key(clinic, Key.generate())
         tx.add(clinic)
