@@ -117,7 +117,7 @@ def test_no_transcript_is_in_the_bundle_or_the_report(texts):
 def test_the_report_is_self_contained_and_says_when_a_shortcut_does_as_well(texts):
     page = (texts / "run" / "report.html").read_text(encoding="utf-8")
     assert {link[:10] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image"}
-    assert "Word counts alone (TF-IDF) does as well as the model" in page
+    assert "Word counts alone (TF-IDF) reaches an AUC of" in page
     assert "Research only" in page
     assert "Research only" in (texts / "run" / "bundle" / "model-card.md").read_text(encoding="utf-8")
 

@@ -79,7 +79,10 @@ class Workspace:
                 left_out[speaker.id] = str(error)
             self.progress.advance(task)
             if len(left_out) > _MOST_LEFT_OUT * len(corpus.speakers):
-                problems = [f"Over a third of the speakers cannot be scored (with the language {spec.language})."]
+                problems = [
+                    f"Over a third of the speakers cannot be scored. The language is taken to be {spec.language}; "
+                    "in training, --language names another."
+                ]
                 break
         else:
             problems = check([each.speaker for each in speakers])

@@ -79,13 +79,13 @@ class Findings:
         smaller_class = min(self.positives, len(self.predictions) - self.positives)
         statements = {
             "This is a demo model. Its figures say nothing about depression.": self.demo,
-            f"{self.seen_in_training} of these speakers were in the bundle's training corpus, "
+            f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
             "so these figures flatter it. Evaluate it on other people.": self.seen_in_training,
             "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
             "Do not screen with it.": auc is None or auc.low <= 0.5,
             **{
-                f"{SHORTCUTS[name]} does as well as the model, as far as this corpus can tell "
-                f"(AUC {shortcut.auc.value:.2f}). The model may have learnt no more than that.": True
+                f"{SHORTCUTS[name]} reaches an AUC of {shortcut.auc.value:.2f}, and this corpus cannot show that the "
+                "model is better. It may have learnt no more than that.": True
                 for name, shortcut in self.shortcuts.items()
                 if shortcut.verdict == "as_good"
             },
