@@ -70,7 +70,7 @@ def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: Scori
     if (length_s := spans.total(turns)) < settings.min_speech_s:
         raise Unscorable(
             "too_little_speech",
-            f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s of speech. "
+            f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s. "
             "If the patient spoke for longer, check whose turns these are, and that each has its start and end in "
             "seconds. If not, record a longer conversation.",
             speech_s=spans.total(spans.intersect(turns, voice)),
