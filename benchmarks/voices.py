@@ -16,7 +16,7 @@ from scipy.signal import fftconvolve
 
 from voxscreen import spans
 from voxscreen.models.activity import find_voice
-from voxscreen.models.decode import Audio, decode
+from voxscreen.models.decode import decode
 from voxscreen.models.frames import frame_levels, to_spans
 from voxscreen.models.patient import Selection, SeveralVoices, find_speech
 from voxscreen.result import Unscorable
@@ -48,7 +48,8 @@ def scored_turns(samples, clinician=None):
     if clinician is not None:
         wavfile.write(voice := io.BytesIO(), SAMPLE_RATE, clinician)
     try:
-        audio = Audio(samples.astype(np.float16), [0], [])
+        wavfile.write(file := io.BytesIO(), SAMPLE_RATE, samples)
+        audio = decode([file], max_s=3600)
         return find_speech(audio, Selection(clinician_voice=voice), ScoringSettings()).turns
     except (SeveralVoices, Unscorable):
         return None

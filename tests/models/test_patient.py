@@ -107,6 +107,12 @@ def test_clipping_warns_and_then_refuses_at_any_level():
     assert refusal(decode([io.BytesIO(lossy)], max_s=60).samples.astype(float)) == "poor_quality"
 
 
+def test_removing_hum_does_not_hide_clipping():
+    humming = speak(30) + mains(len(speak(30)), 50, level=speak(30).std() / 8)
+    assert codes(find(humming * 7, "all")) == ["some_clipping"]
+    assert refusal(humming * 50, "all") == "poor_quality"
+
+
 def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
     telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
     assert refusal(telephone) == refusal(noisy(telephone, 28)) == "narrow_band"

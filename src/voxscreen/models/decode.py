@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import accumulate, cycle, pairwise
 from typing import Any, BinaryIO, Literal
 
 import av
@@ -18,6 +18,8 @@ from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
 Channel = Literal["left", "right"]
+
+PROBE_STEP = 8
 
 _BLOCK = 256 * FRAME
 _MIN_RATE = 4000
@@ -34,6 +36,8 @@ class Audio:
 
     samples: Samples
     """float16, in which three hours take 350 MB. Its rounding lies 66 dB below the signal at any level."""
+    probes: Samples
+    """Every `PROBE_STEP`th sample as it was recorded. Taking out hum bends the flat peaks that show clipping."""
     starts_s: list[float]
     warnings: list[Caution]
     other_levels: NDArray[np.float32] | None = None
@@ -98,9 +102,6 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
         room = round((max_s + _SLACK_S) * SAMPLE_RATE)
         for file, name in zip(files, names, strict=True):
             samples, other = _decode_file(file, name, room, channel, warnings)
-            if not keep_hum:
-                remove_hum(samples)
-                remove_hum(other)
             parts.append(samples)
             others.append(other)
             room -= len(samples)
@@ -110,9 +111,19 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
             f"The recording is longer than the limit of {max_s / 60:g} minutes. Cut it to the interview itself.",
         ) from None
     warnings += _repeats(parts, names)
-    starts_s = (np.cumsum([0, *map(len, parts)])[:-1] / SAMPLE_RATE).tolist()
-    other_levels = frame_levels(_join(others)) if channel else None
-    return Audio(_join(parts), starts_s, warnings, other_levels)
+    edges = [0, *accumulate(map(len, parts))]
+    other_levels = frame_levels(_without_hum(_join(others), edges)) if channel else None
+    samples = _join(parts)
+    probes = samples[::PROBE_STEP].copy()
+    starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
+    return Audio(samples if keep_hum else _without_hum(samples, edges), probes, starts_s, warnings, other_levels)
+
+
+def _without_hum(samples: Samples, edges: list[int]) -> Samples:
+    """Clean each file in place, and by itself: its hum is not in step with its neighbour's."""
+    for start, end in pairwise(edges):
+        remove_hum(samples[start:end])
+    return samples
 
 
 def _repeats(parts: list[Samples], names: list[str]) -> list[Caution]:

@@ -1,6 +1,8 @@
 """Whether speech is clean enough to judge: its noise, its clipping and its bandwidth."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,7 @@ _BAND_BINS = 16
 _CLEAR_SNR_DB = 22  # under more noise, even wide-band speech may not show in the high bands
 _STRETCH_FRAMES = 256  # eight seconds; a block holds a whole number of them
 _NARROW_SHARE = 0.4
+_INFINITY_BITS = 0x7C00
 _TINY = 1e-20
 
 
@@ -40,31 +43,24 @@ class Quality:
     """The same as `snr_db`, with the rumble below the speech band counted as noise."""
 
 
-def measure(samples: Samples, voiced: Mask) -> Quality:
-    """Measure `samples`, of which the `voiced` frames (at least one) hold speech."""
+def measure(samples: Samples, voiced: Mask, probes: Iterable[Samples]) -> Quality:
+    """Measure `samples`, whose `voiced` frames (at least one) hold speech. `probes` are of that speech as recorded."""
     window = np.hanning(FRAME).astype(np.float32)
     bands = np.zeros((len(voiced), FRAME // 2 // _BAND_BINS))
     speech_power = np.zeros(len(voiced))
-    spectra: list[NDArray[np.float32]] = []
-    magnitudes = np.zeros(2**15, np.int64)
 
-    def analyse(block: NDArray[np.float32], place: slice) -> tuple[list[NDArray[np.float32]], NDArray[np.int64]]:
+    def analyse(block: NDArray[np.float32], place: slice) -> list[NDArray[np.float32]]:
         power = np.abs(fft.rfft(block * window)) ** 2
         speech_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
         bands[place] = power[:, 1:].reshape(len(block), -1, _BAND_BINS).sum(axis=2)
         spoken = power * voiced[place, None]
-        sums = [spoken[at : at + _STRETCH_FRAMES].sum(axis=0) for at in range(0, len(block), _STRETCH_FRAMES)]
-        # A positive float sorts like its bits, so the leading ones serve as the bins of a histogram.
-        bins = np.abs(block[voiced[place]]).view(np.int32) >> 16
-        return sums, np.bincount(bins.ravel(), minlength=len(magnitudes))
+        return [spoken[at : at + _STRETCH_FRAMES].sum(axis=0) for at in range(0, len(block), _STRETCH_FRAMES)]
 
-    for block_spectra, block_magnitudes in map_blocks(analyse, samples):
-        spectra += block_spectra
-        magnitudes += block_magnitudes
+    spectra = list(chain.from_iterable(map_blocks(analyse, samples)))
     snr_db = _snr_db(speech_power, voiced)
     bandwidth_hz = _usual_bandwidth_hz(spectra, bands, voiced, is_clear=snr_db > _CLEAR_SNR_DB)
     low_power = bands[:, : _SPEECH_BAND.stop // _BAND_BINS].sum(axis=1)
-    return Quality(snr_db, _clipped_share(magnitudes), bandwidth_hz, _snr_db(low_power, voiced))
+    return Quality(snr_db, _clipped_share(probes), bandwidth_hz, _snr_db(low_power, voiced))
 
 
 def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
@@ -97,8 +93,12 @@ def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
     return float(min(np.percentile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), 25), 99))
 
 
-def _clipped_share(counts: NDArray[np.int64]) -> float:
-    magnitudes = (np.arange(len(counts), dtype=np.int32) << 16).view(np.float32)
+def _clipped_share(probes: Iterable[Samples]) -> float:
+    # A positive float sorts like its bits, so those of a float16 serve as the bins of a histogram.
+    magnitudes = np.arange(_INFINITY_BITS, dtype=np.uint16).view(np.float16).astype(np.float32)
+    counts = np.zeros(len(magnitudes), np.int64)
+    for part in probes:
+        counts += np.bincount(np.abs(part).view(np.uint16), minlength=len(counts))
 
     def share_above(quantile: float, fraction: float) -> float:
         level = magnitudes[np.searchsorted(counts.cumsum(), quantile * counts.sum())]

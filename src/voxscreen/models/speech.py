@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
-from voxscreen.models.decode import Audio
+from voxscreen.models.decode import PROBE_STEP, Audio
 from voxscreen.models.frames import FRAME, Mask, Samples, frame_levels, to_mask
 from voxscreen.models.quality import Quality, judge, measure
 from voxscreen.result import Caution, Span, Unscorable
@@ -58,12 +58,13 @@ def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: Sco
         raise too_little_speech(speech_s, settings)
 
     samples = np.concatenate([audio.samples[_samples(turn)] for turn in turns])
+    probes = (audio.probes[part.start // PROBE_STEP : part.stop // PROBE_STEP + 1] for part in map(_samples, voice))
     voiced = to_mask(_on_joined_clock(voice, turns), len(samples) // FRAME)
     if not voiced.any():
         raise too_little_speech(0, settings)
     gain = 10 ** ((_LEVEL_DB - np.percentile(frame_levels(samples)[voiced], 75)) / 20)
     _amplify(samples, float(gain))
-    quality = measure(samples, voiced)
+    quality = measure(samples, voiced, probes)
     warnings = [*audio.warnings, *judge(quality, settings.min_bandwidth_hz)]
     return Speech(samples, voiced, turns, audio.seconds, speech_s, quality, warnings)
 
