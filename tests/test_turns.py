@@ -38,6 +38,7 @@ def test_turns_read_the_same_in_every_form(text):
         ("start,end,speaker\n1,5,participant\n6,70,participant 2\n", "Write `patient` if so"),
         ("1,5,patient\n6,70,Patient (crying)\n", "may be the patient"),
         ("1,5,patient\n6,70,the_patient\n", "may be the patient"),
+        ("1,5,patient\n6,70,P\n", "may be the patient"),
         ("1,5,patient\n6,70,Pt.\n", "may be the patient"),
         ("1,5,patient\n\n\n9,6,patient\n", "line 4: the turn ends"),
         ("1,5,patient\nn/a,9,patient\n", "line 2: start must be a number"),

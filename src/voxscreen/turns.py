@@ -13,7 +13,7 @@ PatientSpeech = Literal["auto", "all", "left", "right"]
 
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
-_SHORTENED = {"pt", "pat"}
+_SHORTENED = {"p", "pt", "pat"}
 _POSSESSIVE = re.compile(r"\w+['\u2019]s\b")
 _MAX_NAME = 40
 _COLUMNS = ("start", "end", "speaker")
