@@ -89,7 +89,7 @@ async function upload() {
     proceed(form, answer);
   } catch (problem) {
     progress.hidden = true;
-    notify("kept");
+    if (problem.status !== 422) notify("kept"); // the same upload would only be refused again
     throw problem;
   }
 }
