@@ -162,7 +162,7 @@ def test_hum_neither_reaches_the_model_nor_hides_a_channels_turns():
         np.stack([samples * patients, samples * ~patients], axis=1) / 2
         + noise(len(samples) / SAMPLE_RATE, 1e-4)[:, None]
     )
-    speech = find(clean + mains(len(samples), 50, level=0.05)[:, None], "left")
+    speech = find(clean + mains(len(samples), 50, level=clean.std())[:, None], "left")
     assert codes(speech) == []
     assert speech.quality.full_snr_db > 25
     assert_is_patient(speech.turns, truth)
