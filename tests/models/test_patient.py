@@ -155,15 +155,16 @@ def test_a_constant_offset_changes_nothing():
     assert np.allclose(find(speak(30) + 0.3).samples, find(speak(30)).samples, atol=0.01)
 
 
-def test_hum_neither_reaches_the_model_nor_hides_a_channels_turns():
+@pytest.mark.parametrize(("level", "warnings"), [(0.02, []), (0.05, ["some_clipping"])], ids=["loud", "above speech"])
+def test_hum_neither_reaches_the_model_nor_hides_a_channels_turns(level, warnings):
     samples, truth, _ = interview()
     patients = to_mask(truth, len(samples)).repeat(512)[: len(samples)]
     clean = (
         np.stack([samples * patients, samples * ~patients], axis=1) / 2
         + noise(len(samples) / SAMPLE_RATE, 1e-4)[:, None]
     )
-    speech = find(clean + mains(len(samples), 50, level=clean.std())[:, None], "left")
-    assert codes(speech) == []
+    speech = find(clean + mains(len(samples), 50, level)[:, None], "left")
+    assert codes(speech) == warnings
     assert speech.quality.full_snr_db > 25
     assert_is_patient(speech.turns, truth)
 
