@@ -16,7 +16,7 @@ from voxscreen.turns import check_selection, read_turns
         "start,end,speaker\n2,40,patient\n30,65,patient\n61.5,70,doctor\n70,80,patient\n",
         "2.000\t61.500\tpatient\n\\\t100.0\t4000.0\n70.000\t80.000\tpatient\n",
         "0:02,1:01.5,Patient:,\n1:10,1:20,patient.,\n",
-        "start,end,speaker\n0,1,parent\n1,2,Patient's mother\n2,61.5,patient\n62,70,partner\n70,80,patient\n",
+        "start,end,speaker\n0,1,parent\n1,2,Patient's mother\n2,61.5,patient\n62,70,Dr P. Rossi\n70,80,patient\n",
     ],
     ids=["clean", "spreadsheet", "daic", "clock", "audacity", "rttm", "overlaps", "frequencies", "typed", "family"],
 )

@@ -66,7 +66,7 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
 def _may_be_patient(speaker: str) -> bool:
     """Say whether a name is a misspelt, shortened or annotated `patient`. The patient's mother is somebody else."""
     words = re.findall(r"[^\W\d_]+", _POSSESSIVE.sub(" ", speaker.lower()))
-    return any(word in _SHORTENED or get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in words)
+    return " ".join(words) in _SHORTENED or any(get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in words)
 
 
 def _rttm_rows(data: bytes, name: str) -> list[Row]:
