@@ -90,6 +90,18 @@ def test_silence_noise_and_a_few_words_are_too_little_speech(mode):
         assert refusal(samples, mode) == "too_little_speech"
 
 
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_copies_of_a_file_do_not_add_up_to_enough_speech(mode):
+    def joined(*parts):
+        audio = decode([io.BytesIO(wav(part)) for part in parts], max_s=600)
+        return find_speech(audio, Selection(mode), ScoringSettings())
+
+    first, second = np.array_split(speak(30), 2)
+    assert codes(joined(first, second, first)) == ["repeated_audio"]
+    with pytest.raises(Unscorable, match=r"Only 1\d s"):
+        joined(first, first, first)
+
+
 def test_noise_warns_and_then_refuses():
     assert codes(find(noisy(speak(30), 8), "all")) == ["some_noise"]
     assert refusal(noisy(speak(30), -1)) == "poor_quality"

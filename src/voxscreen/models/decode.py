@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from voxscreen.models.container import Opened, cut_short, open_recording, unreadable
 from voxscreen.models.frames import FRAME, Samples, frame_levels
 from voxscreen.models.hum import remove_hum
-from voxscreen.result import Caution, Unscorable
+from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
 Channel = Literal["left", "right"]
@@ -39,6 +39,8 @@ class Audio:
     probes: Samples
     """Every `PROBE_STEP`th sample as it was recorded. Taking out hum bends the flat peaks that show clipping."""
     starts_s: list[float]
+    repeated: list[Span]
+    """The files that are copies of earlier ones."""
     warnings: list[Caution]
     other_levels: NDArray[np.float32] | None = None
     """If one channel was chosen, the level of the other one in each frame."""
@@ -110,13 +112,19 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
             "too_long",
             f"The recording is longer than the limit of {max_s / 60:g} minutes. Cut it to the interview itself.",
         ) from None
-    warnings += _repeats(parts, names)
+    repeats = _repeats(parts)
+    warnings += [
+        Caution(code="repeated_audio", message=f"{names[copy]} has the same sound as file {first + 1}. Both were used.")
+        for copy, first in repeats.items()
+    ]
     edges = [0, *accumulate(map(len, parts))]
     other_levels = frame_levels(_without_hum(_join(others), edges)) if channel else None
     samples = _join(parts)
     probes = samples[::PROBE_STEP].copy()
     starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
-    return Audio(samples if keep_hum else _without_hum(samples, edges), probes, starts_s, warnings, other_levels)
+    repeated = [(starts_s[copy], edges[copy + 1] / SAMPLE_RATE) for copy in repeats]
+    samples = samples if keep_hum else _without_hum(samples, edges)
+    return Audio(samples, probes, starts_s, repeated, warnings, other_levels)
 
 
 def _without_hum(samples: Samples, edges: list[int]) -> Samples:
@@ -126,16 +134,10 @@ def _without_hum(samples: Samples, edges: list[int]) -> Samples:
     return samples
 
 
-def _repeats(parts: list[Samples], names: list[str]) -> list[Caution]:
-    """A file that was chosen twice counts twice, and may stand in for one that is missing."""
-    if len(parts) == 1:
-        return []
-    digests = [hashlib.sha256(part.data).digest() for part in parts]
-    return [
-        Caution(code="repeated_audio", message=f"{name} has the same sound as file {first + 1}. Both were used.")
-        for number, (name, digest) in enumerate(zip(names, digests, strict=True))
-        if (first := digests.index(digest)) < number
-    ]
+def _repeats(parts: list[Samples]) -> dict[int, int]:
+    """Map each file that was sent before to its first place. It may stand in for one that is missing."""
+    digests = [hashlib.sha256(part.data).digest() for part in parts] if len(parts) > 1 else []
+    return {number: first for number, digest in enumerate(digests) if (first := digests.index(digest)) < number}
 
 
 def _join(parts: list[Samples]) -> Samples:

@@ -54,8 +54,8 @@ def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: Sco
     turns = [turn for turn in turns if spans.total([turn]) * SAMPLE_RATE > 2]
     voice = spans.intersect(spans.merge(voice, _BREATH_S), turns)
     speech_s = spans.total(voice)
-    if speech_s < settings.min_speech_s:
-        raise too_little_speech(speech_s, settings)
+    if (distinct_s := spans.total(spans.subtract(voice, audio.repeated))) < settings.min_speech_s:
+        raise too_little_speech(distinct_s, settings)
 
     samples = np.concatenate([audio.samples[_samples(turn)] for turn in turns])
     probes = (audio.probes[part.start // PROBE_STEP : part.stop // PROBE_STEP + 1] for part in map(_samples, voice))
