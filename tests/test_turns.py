@@ -17,8 +17,9 @@ from voxscreen.turns import check_selection, read_turns
         "2.000\t61.500\tpatient\n\\\t100.0\t4000.0\n70.000\t80.000\tpatient\n",
         "0:02,1:01.5,Patient:,\n1:10,1:20,patient.,\n",
         "start,end,speaker\n0,1,parent\n1,2,Patient's mother\n2,61.5,patient\n62,70,Dr P. Rossi\n70,80,patient\n",
+        "0,1,patient's advocate\n1,2,participant's_wife\n2,61.5,patient\n62,70,Doctor's question\n70,80,patient\n",
     ],
-    ids=["clean", "spreadsheet", "daic", "clock", "audacity", "rttm", "overlaps", "frequencies", "typed", "family"],
+    ids=["clean", "sheet", "daic", "clock", "audacity", "rttm", "overlaps", "frequencies", "typed", "family", "roles"],
 )
 def test_turns_read_the_same_in_every_form(text):
     assert read_turns(text.encode()) == [(2, 61.5), (70, 80)]
@@ -38,6 +39,10 @@ def test_turns_read_the_same_in_every_form(text):
         ("start,end,speaker\n1,5,participant\n6,70,participant 2\n", "Write `patient` if so"),
         ("1,5,patient\n6,70,Patient (crying)\n", "may be the patient"),
         ("1,5,patient\n6,70,the_patient\n", "may be the patient"),
+        ("1,5,patient\n6,70,Patient's voice\n", "may be the patient"),
+        ("1,5,patient\n6,70,patient\u2019s answer\n", "may be the patient"),
+        ("1,5,patient\n6,70,patient child\n", "may be the patient"),
+        ("1,5,patient\n6,70,patient's song\n", "may be the patient"),
         ("1,5,patient\n6,70,P\n", "may be the patient"),
         ("1,5,patient\n6,70,Pt.\n", "may be the patient"),
         ("1,5,patient\n\n\n9,6,patient\n", "line 4: the turn ends"),

@@ -14,7 +14,10 @@ PatientSpeech = Literal["auto", "all", "left", "right"]
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
 _SHORTENED = {"p", "pt", "pat"}
-_POSSESSIVE = re.compile(r"\w+['\u2019]s\b")
+_COMPANION = re.compile(
+    r"\w+['\u2019]s[ _](?:(?:grand|step)?(?:mother|father|parent|son|daughter|child)|mum|mom|dad|wife|husband|"
+    r"spouse|partner|sister|brother|aunt|uncle|relative|friend|carer|caregiver|guardian|advocate|interpreter)\b"
+)
 _MAX_NAME = 40
 _COLUMNS = ("start", "end", "speaker")
 _ALIASES = {
@@ -65,7 +68,7 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
 
 def _may_be_patient(speaker: str) -> bool:
     """Say whether a name is a misspelt, shortened or annotated `patient`. The patient's mother is somebody else."""
-    words = re.findall(r"[^\W\d_]+", _POSSESSIVE.sub(" ", speaker.lower()))
+    words = re.findall(r"[^\W\d_]+", _COMPANION.sub(" ", speaker.lower()))
     return " ".join(words) in _SHORTENED or any(get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in words)
 
 
