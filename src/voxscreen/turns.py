@@ -2,14 +2,12 @@
 
 import re
 from difflib import get_close_matches
-from typing import Literal
 
 from voxscreen import spans
+from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Span
 from voxscreen.tables import Row, parse_number, read_rows, read_table, read_text
-
-PatientSpeech = Literal["auto", "all", "left", "right"]
 
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not

@@ -11,10 +11,10 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxscreen.app.waiting import Waiters
+from voxscreen.choices import Role
 from voxscreen.store import accounts, users
 from voxscreen.store.audit import Actor
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Role
 
 COOKIE = "voxscreen_session"
 

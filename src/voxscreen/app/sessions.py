@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
 from voxscreen.app.context import COOKIE, AsReader, Service, csrf_token, session_token
+from voxscreen.choices import Role
 from voxscreen.store import accounts, users
 from voxscreen.store.audit import Actor
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Role
 
 open_router = APIRouter(prefix="/v1/session", tags=["session"])
 router = APIRouter(prefix="/v1/session", tags=["session"])

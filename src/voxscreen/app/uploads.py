@@ -11,13 +11,14 @@ from voxscreen.app.context import AsClinician, Service
 from voxscreen.app.forms import Form, FormField, describe, read_form
 from voxscreen.app.schemas import Screening
 from voxscreen.app.screenings import Wait, show
+from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.store import clinicians, screenings
 from voxscreen.store.audit import Actor
 from voxscreen.store.screenings import Submission
 from voxscreen.store.store import Store
 from voxscreen.store.vault import Spool
-from voxscreen.turns import PatientSpeech, check_selection, read_turns
+from voxscreen.turns import check_selection, read_turns
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from voxscreen.choices import PatientSpeech
 
 if TYPE_CHECKING:
     from voxscreen.store.audit import Actor
@@ -14,9 +16,7 @@ if TYPE_CHECKING:
     from voxscreen.store.store import Store
     from voxscreen.store.tables import Clinic
 
-Mode = Annotated[
-    Literal["auto", "all", "left", "right"], typer.Option(case_sensitive=False, help="Where the patient speaks.")
-]
+Mode = Annotated[PatientSpeech, typer.Option(case_sensitive=False, help="Where the patient speaks.")]
 Turns = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when: CSV or RTTM.")]
 
 

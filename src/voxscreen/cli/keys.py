@@ -1,9 +1,10 @@
 """`voxscreen keys`: the API keys of clinics."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from voxscreen.choices import Role
 from voxscreen.cli.common import clinic_named, open_store, operator, print_table
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
@@ -13,7 +14,7 @@ app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True
 def create(
     clinic: Annotated[str, typer.Option(help="The clinic's name. It is made if it is new.")],
     role: Annotated[
-        Literal["reader", "clinician", "admin"],
+        Role,
         typer.Option(help="A reader only reads; a clinician also uploads and erases; an admin also sees the audit."),
     ] = "clinician",
     label: Annotated[str, typer.Option(help="Who or what holds the key.")] = "",

@@ -1,9 +1,10 @@
 """`voxscreen users`: the people who sign in to the pages."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from voxscreen.choices import Role
 from voxscreen.cli.common import clinic_named, open_store, operator, print_table
 
 app = typer.Typer(help="Create, list and disable the accounts that sign in to the pages.", no_args_is_help=True)
@@ -16,7 +17,7 @@ def create(
     name: Name,
     clinic: Annotated[str, typer.Option(help="The clinic's name. It is made if it is new.")],
     role: Annotated[
-        Literal["reader", "clinician", "admin"],
+        Role,
         typer.Option(
             help="A reader only reads; a clinician also uploads and reviews; an admin also sets up the clinic."
         ),

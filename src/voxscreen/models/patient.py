@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
+from voxscreen.choices import PatientSpeech
 from voxscreen.models.activity import find_voice
 from voxscreen.models.channels import other_turns
 from voxscreen.models.decode import Audio, Channel, decode
@@ -14,7 +15,6 @@ from voxscreen.models.frames import frame_levels, to_spans
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
-from voxscreen.turns import PatientSpeech
 
 _TURNS_SLACK_S = 5
 _MAX_CLINICIAN_S = 600

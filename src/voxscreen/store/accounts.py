@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from sqlalchemy import Row, select
 
+from voxscreen.choices import Role
 from voxscreen.errors import BadInput
 from voxscreen.store import audit
 from voxscreen.store.audit import Actor
 from voxscreen.store.crypto import Key
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import NotFound
-from voxscreen.store.tables import ApiKey, Clinic, Installation, Role, new_id, now
+from voxscreen.store.tables import ApiKey, Clinic, Installation, new_id, now
 
 _HANDLE_LENGTH = 12
 

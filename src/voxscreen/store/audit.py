@@ -7,8 +7,9 @@ from uuid import UUID
 
 from sqlalchemy import select
 
+from voxscreen.choices import Role
 from voxscreen.store.database import Transaction
-from voxscreen.store.tables import AuditEntry, Role
+from voxscreen.store.tables import AuditEntry
 
 Action = Literal[
     "uploaded",

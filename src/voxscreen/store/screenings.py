@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import undefer
 
+from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Outcome, Result, Span, Voice
 from voxscreen.store import audit, files, monitoring, webhooks
@@ -20,7 +21,6 @@ from voxscreen.store.errors import Conflict, NotFound, QueueFull
 from voxscreen.store.store import Store
 from voxscreen.store.tables import UNFINISHED, Screening, Status, first_id, new_id, now
 from voxscreen.store.vault import Layout, Spool, VaultFile
-from voxscreen.turns import PatientSpeech
 
 ALL_VOICES = "all"
 

@@ -8,10 +8,10 @@ from uuid import UUID
 from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, MetaData, String, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from voxscreen.choices import Role
 from voxscreen.result import Outcome
 
 Status = Literal["queued", "running", "needs_input", "done", "failed"]
-Role = Literal["reader", "clinician", "admin"]  # each may do all that the ones before it may
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

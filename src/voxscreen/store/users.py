@@ -10,6 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import ColumnElement, Row, delete, func, select, update
 
+from voxscreen.choices import Role
 from voxscreen.errors import BadInput, VoxscreenError
 from voxscreen.settings import Settings
 from voxscreen.store import audit
@@ -18,7 +19,7 @@ from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound
 from voxscreen.store.store import Store
-from voxscreen.store.tables import BrowserSession, Clinic, Installation, PasswordAttempt, Role, User, new_id, now
+from voxscreen.store.tables import BrowserSession, Clinic, Installation, PasswordAttempt, User, new_id, now
 
 ACTOR_PREFIX = "user:"
 MIN_PASSWORD, MAX_PASSWORD = 12, 200
