@@ -1,4 +1,7 @@
-"""Reads tables as people save them: any usual separator, encoding or letter case, with titles and empty rows."""
+"""Reads tables as people save them: any usual separator, encoding or letter case, with titles and empty rows.
+
+What it writes, a spreadsheet can open safely.
+"""
 
 import csv
 import io
@@ -7,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import charset_normalizer
@@ -87,6 +91,16 @@ def read_table(
             # Tables that were pasted together repeat their header.
             return _named([row for row in rows if row[1] != rows[0][1]], headers[fitting[0]], name)
     raise BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, encoding: str) -> None:
+    """Write a CSV file in which no text is run as a formula."""
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file).writerows([header, *(map(_inert, row) for row in rows)])
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
 
 
 def _reader(lines: Iterable[str], separator: str) -> "Reader":

@@ -1,7 +1,9 @@
+from uuid import UUID
+
 import pytest
 
 from tests.support.portal import actions, result, screened
-from tests.support.rows import bytes_on_disk, recordings_in_vault
+from tests.support.rows import bytes_on_disk, recordings_in_vault, spoil_key
 from tests.support.service import both_databases
 from voxscreen.worker.sweeper import sweep
 
@@ -63,9 +65,18 @@ def test_consent_keeps_a_recording_past_its_retention_until_it_is_withdrawn(api,
     assert client.put(f"{without}/consent").status_code == 409
     client.delete(f"{first}/consent").raise_for_status()
     assert kept() == {second, third, other}
+    assert client.request("DELETE", f"{first}/consent", json={"whole_patient": True}).status_code == 422
     client.delete(f"{first}/consent", params={"whole_patient": True}).raise_for_status()
     assert kept() == {other}
     assert actions(client, third) == ["uploaded", "consent_given", "consent_withdrawn", "audio_expired"]
+
+
+def test_a_damaged_row_does_not_keep_recordings_past_their_retention(api, client, open_store):
+    voice = {"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": ""}
+    asking, _ = screened(api, client, result("unscorable"), voices=[voice]), screened(api, client)
+    spoil_key(api.store, UUID(asking[-36:]))
+    sweep(open_store(audio_retention_days=1e-9))
+    assert not recordings_in_vault(api.store)
 
 
 @both_databases

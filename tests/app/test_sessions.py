@@ -8,6 +8,8 @@ from sqlalchemy import select, update
 from tests.support.portal import PASSWORD, add_user, signed_in
 from tests.support.rows import bytes_on_disk
 from tests.support.service import both_databases
+from voxscreen.store import users
+from voxscreen.store.audit import Actor
 from voxscreen.store.tables import BrowserSession, PasswordAttempt, now
 from voxscreen.worker.sweeper import sweep
 
@@ -91,3 +93,19 @@ def test_changing_a_password_takes_the_old_one_and_ends_the_sessions(api, attemp
         assert browser.put("/v1/session/password", json={"password": old, "new_password": wanted}).status_code == status
     assert browser.get("/v1/session").status_code == 401
     assert (attempt("anna", PASSWORD).status_code, attempt("anna", new).status_code) == (403, 204)
+
+
+def test_a_change_of_password_that_is_under_way_does_not_undo_disabling(store, monkeypatch):
+    add_user(store)
+    anna, verify = users.holder_of(store, users.sign_in(store, "anna", PASSWORD)), users._verify
+
+    def verify_while_disabled(*arguments):
+        with store.write() as tx:
+            users.set_password(tx, Actor("operator"), "anna", None)
+        return verify(*arguments)
+
+    monkeypatch.setattr(users, "_verify", verify_while_disabled)
+    with pytest.raises(users.WrongPassword):
+        users.change_password(store, anna, PASSWORD, "a longer pass phrase")
+    with store.read() as tx:
+        assert [row.password_hash for row, _ in users.everyone(tx)] == [None]

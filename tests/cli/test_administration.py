@@ -8,12 +8,14 @@ from typer.testing import CliRunner
 
 from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
+from tests.support.rows import enqueue, member, row_of, spoil_key
 from tests.support.servers import free_ports
 from voxscreen import demo
 from voxscreen.cli import app
-from voxscreen.errors import BadBundle, BadInput
+from voxscreen.doctor import examine
+from voxscreen.errors import BadBundle, BadInput, VoxscreenError
 from voxscreen.models.bundle import read_bundle
-from voxscreen.store import accounts, bundles
+from voxscreen.store import accounts, bundles, screenings
 from voxscreen.store.errors import Conflict, NotFound
 
 
@@ -88,6 +90,27 @@ def test_a_rotation_names_the_new_key_and_is_audited(voxscreen, location):
     printed = voxscreen("rotate-master-key")
     assert [str(path) in printed for path in location["key_dir"].iterdir() if path != old] == [True]
     assert json.loads(voxscreen("audit"))["action"] == "master_key_rotated"
+
+
+def test_a_rotation_names_a_damaged_row_and_doctor_asks_for_its_key(store, voxscreen, location, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # doctor sets it for the whole process
+    (old,) = location["key_dir"].iterdir()
+    damaged, sound = enqueue(store), enqueue(store)
+    spoil_key(store, damaged)
+    with pytest.raises(VoxscreenError, match=f"which are damaged: screenings {damaged}\\."):
+        voxscreen("rotate-master-key")
+    assert row_of(store, sound).master_key_id != old.stem
+
+    def key_finding():
+        return next(finding for finding in examine(store.settings) if finding.part == "key")
+
+    assert (key_finding().verdict, str(old) in key_finding().text) == ("warn", True)
+    old.unlink()
+    assert (key_finding().verdict, str(old) in key_finding().text) == ("FAIL", True)
+    actor = member(store)
+    with store.write() as tx:
+        screenings.erase(tx, actor, damaged)
+    assert key_finding().verdict == "ok"
 
 
 def test_a_process_that_cannot_start_says_why(voxscreen, deployment, tmp_path):

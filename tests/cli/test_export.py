@@ -1,5 +1,6 @@
 import csv
 import json
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -7,12 +8,13 @@ from typer.testing import CliRunner
 
 from tests.support.deployment import Deployment
 from tests.support.portal import actions, result, screened
-from tests.support.rows import bytes_on_disk
+from tests.support.rows import bytes_on_disk, spoil_key
 from tests.support.service import both_databases
 from tests.support.speech import wav
 from voxscreen.cli import app
 from voxscreen.errors import BadInput, VoxscreenError
 from voxscreen.spec import SAMPLE_RATE
+from voxscreen.store.errors import NotFound
 from voxscreen.turns import read_turns
 
 
@@ -92,3 +94,22 @@ def test_what_cannot_be_trusted_is_left_out_with_its_reason(api, client, visit, 
     voxscreen("export", tmp_path / "b", "--clinic", "clinic", "--conflicts", "latest", "--unlinked")
     assert exported(tmp_path / "b") == [good, recovered, unlinked]
     assert table(tmp_path / "b" / "manifest.csv")[0] == table(tmp_path / "a" / "manifest.csv")[0]
+
+
+def test_an_empty_name_is_no_clinic_and_not_every_clinic(visit, voxscreen, tmp_path):
+    visit("a")
+    for command in (["export", tmp_path / "a"], ["audit"]):
+        with pytest.raises(NotFound, match="no clinic named ''"):
+            voxscreen(*command, "--clinic", "")
+    assert not (tmp_path / "a").exists()
+
+
+def test_what_is_damaged_is_named_and_leaves_nothing_in_the_export(api, visit, voxscreen, tmp_path):
+    good, bad_row, bad_end = visit("a"), visit("b"), visit("c", files=20, answer=result(file_starts_s=range(20)))
+    spoil_key(api.store, UUID(bad_row[-36:]))
+    file = next((api.store.settings.data_dir / "vault").glob(f"*{bad_end[-36:]}"))
+    file.write_bytes(file.read_bytes()[:-1])
+    voxscreen("export", tmp_path / "a")
+    assert exported(tmp_path / "a") == [good]
+    assert [row["screening"] for row in table(tmp_path / "a" / "left-out.csv")] == [bad_row[-36:], bad_end[-36:]]
+    assert {path.name[:36] for path in (tmp_path / "a").glob("*/*")} == {good[-36:]}

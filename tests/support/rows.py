@@ -25,6 +25,11 @@ def row_of(store, screening_id):
         return tx.get(Screening, screening_id)
 
 
+def spoil_key(store, screening_id):
+    with store.write() as tx:
+        tx.get(Screening, screening_id).sealed_key += b"!"
+
+
 def recordings_in_vault(store):
     return {path.name.removeprefix("screenings-") for path in (store.settings.data_dir / "vault").glob("screenings-*")}
 

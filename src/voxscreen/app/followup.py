@@ -14,7 +14,7 @@ router = APIRouter(prefix="/v1/screenings/{screening_id}", tags=["follow-up"])
 
 
 class Nothing(BaseModel, extra="forbid"):
-    """Consent takes no fields, so that `{"consent": false}` cannot record it. DELETE withdraws it."""
+    """Consent takes no fields, so none is ignored: DELETE withdraws it, and `whole_patient` belongs in the query."""
 
 
 @router.put("/review")
@@ -53,6 +53,7 @@ def withdraw_consent(
     service: Service,
     actor: AsClinician,
     whole_patient: Annotated[bool, Query(description="Also for the patient's other screenings.")] = False,
+    body: Nothing | None = None,
 ) -> None:
     """A recording that is past its retention period is deleted within seconds."""
     with service.store.write() as tx:

@@ -9,8 +9,6 @@ from pydantic import BaseModel, Field
 from voxscreen.app.context import COOKIE, AsReader, Service, csrf_token, session_token
 from voxscreen.choices import Role
 from voxscreen.store import accounts, users
-from voxscreen.store.audit import Actor
-from voxscreen.store.store import Store
 
 open_router = APIRouter(prefix="/v1/session", tags=["session"])
 router = APIRouter(prefix="/v1/session", tags=["session"])
@@ -75,13 +73,9 @@ def sign_out(request: Request, response: Response, service: Service) -> None:
 async def change_password(change: PasswordChange, request: Request, service: Service, actor: AsReader) -> None:
     """Replace the signed-in user's password. All their sessions end, this one too."""
     _required_token(request)
-    await to_thread.run_sync(_change_password, service.store, actor, change, limiter=service.hashing)
-
-
-def _change_password(store: Store, actor: Actor, change: PasswordChange) -> None:
-    row = users.check_password(store, actor.name.removeprefix(users.ACTOR_PREFIX), change.password)
-    with store.write() as tx:
-        users.set_password(tx, actor, row.name, change.new_password)
+    await to_thread.run_sync(
+        users.change_password, service.store, actor, change.password, change.new_password, limiter=service.hashing
+    )
 
 
 def _required_token(request: Request) -> str:

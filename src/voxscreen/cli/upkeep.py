@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from voxscreen.cli.common import open_store, operator
+from voxscreen.errors import VoxscreenError
 
 app = typer.Typer()
 
@@ -36,11 +37,17 @@ def rotate_master_key() -> None:
     from voxscreen.store.rotation import rotate
 
     store = open_store()
-    path = store.keyring.path(rotate(store, operator()))
+    rotation = rotate(store, operator())
+    path = store.keyring.path(rotation.key_id)
     typer.echo(
-        f"The master key is now {path}. Back it up, and copy it to every machine that has a key folder of its own.\n"
-        "Only earlier backups need the earlier key."
+        f"The master key is now {path}. Back it up, and copy it to every machine that has a key folder of its own."
     )
+    if rotation.damaged:
+        raise VoxscreenError(
+            f"All was moved but these rows, which are damaged: {', '.join(rotation.damaged)}. "
+            "Restore them from a backup or erase them, and run this again. Keep the earlier key until then."
+        )
+    typer.echo("Only earlier backups need the earlier key.")
 
 
 @app.command()
@@ -53,7 +60,7 @@ def audit(
     from voxscreen.store.audit import trail
 
     with open_store().read() as tx:
-        entries = trail(tx, accounts.find_clinic(tx, clinic).id if clinic else None, limit=limit)
+        entries = trail(tx, None if clinic is None else accounts.find_clinic(tx, clinic).id, limit=limit)
     for entry in entries:
         fields = {"created_at": entry.created_at.isoformat(), "actor": entry.actor, "action": entry.action}
         typer.echo(json.dumps(fields | {"subject": entry.subject}, default=str))

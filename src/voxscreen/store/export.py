@@ -1,9 +1,9 @@
 """Writes the screenings that have consent and a confirmed diagnosis as a manifest corpus: a speaker is a patient."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from shutil import copyfileobj
 from typing import Literal
@@ -23,10 +23,12 @@ from voxscreen.store.followup import FollowUp
 from voxscreen.store.store import Store
 from voxscreen.store.tables import Clinic, Screening
 from voxscreen.store.vault import BLOCK, VaultFile
+from voxscreen.tables import write_table
 
 Conflicts = Literal["skip", "latest"]
 MANIFEST, LEFT_OUT = "manifest.csv", "left-out.csv"
 _COLUMNS = ("speaker", "audio", "label", "turns", "site", "phq9", "screening")
+_write_table = partial(write_table, encoding="utf-8-sig")  # without the mark, Excel garbles a clinic's accents
 
 
 @dataclass
@@ -62,7 +64,7 @@ def export(
             )
         folder.chmod(0o700)
         for speaker, ids in patients.items():
-            visits = _agreeing(list(_usable(store, ids, unlinked, summary)), conflicts, summary)
+            visits = _agreeing(list(_usable(store, ids, unlinked, summary.left_out)), conflicts, summary)
             with store.write() as tx:
                 for visit in visits:
                     audit.record(tx, replace(actor, clinic_id=visit.clinic_id), "exported", visit.id)
@@ -81,27 +83,30 @@ def _patients(store: Store, clinic: str | None) -> dict[str, list[UUID]]:
     query = select(Screening.id, Screening.patient_digest).where(Screening.has_audio, Screening.consented)
     patients = defaultdict(list)
     with store.read() as tx:
-        if clinic:
+        if clinic is not None:
             query = query.where(Screening.clinic_id == accounts.find_clinic(tx, clinic).id)
         for screening_id, digest in tx.execute(query.order_by(Screening.id)):
             patients[f"p{(digest or screening_id.bytes)[-7:].hex()}"].append(screening_id)
     return patients
 
 
-def _usable(store: Store, ids: list[UUID], unlinked: bool, summary: Summary) -> Iterator[_Visit]:
+def _usable(store: Store, ids: list[UUID], unlinked: bool, left_out: dict[UUID, str]) -> Iterator[_Visit]:
     """Reads each row again, since consent may have been withdrawn while earlier patients were copied."""
     with store.read() as tx:
         query = select(Screening, Clinic.name).join(Clinic).where(Screening.id.in_(ids), Screening.consented)
         for row, site in tx.execute(query.order_by(Screening.id)).all():
-            added = followup.of(tx, row)
-            if added.diagnosis is None:
-                summary.left_out[row.id] = "no confirmed diagnosis"
-            elif row.patient_digest is None and not unlinked:
-                summary.left_out[row.id] = "no patient reference, so it may be another speaker again (see --unlinked)"
-            elif not (result := screenings.answer_of(tx, row).result).segments:
-                summary.left_out[row.id] = "the recording could not be scored"
-            else:
-                yield _Visit(row.id, row.clinic_id, site, added, result, screenings.recording_of(tx, row))
+            try:
+                added = followup.of(tx, row)
+                if added.diagnosis is None:
+                    left_out[row.id] = "no confirmed diagnosis"
+                elif row.patient_digest is None and not unlinked:
+                    left_out[row.id] = "no patient reference, so it may be another speaker again (see --unlinked)"
+                elif not (result := screenings.answer_of(tx, row).result).segments:
+                    left_out[row.id] = "the recording could not be scored"
+                else:
+                    yield _Visit(row.id, row.clinic_id, site, added, result, screenings.recording_of(tx, row))
+            except Damaged:
+                left_out[row.id] = "its record in the database is damaged"
 
 
 def _agreeing(visits: list[_Visit], conflicts: Conflicts, summary: Summary) -> list[_Visit]:
@@ -136,16 +141,8 @@ def _copy(store: Store, visit: _Visit, folder: Path, speaker: str, summary: Summ
                     _write_table(folder / f"{stem}.csv", ("start", "end", "speaker"), turns[index])
                     rows.append((speaker, name, label, f"{stem}.csv", visit.site, phq9, visit.id))
     except Damaged:
+        for path in list(folder.glob(f"{speaker}/{visit.id}-*")):
+            path.unlink()
         summary.left_out[visit.id] = "the recording is missing from the vault, or damaged"
         return []
     return rows
-
-
-def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file).writerows([header, *([_inert(cell) for cell in row] for row in rows)])
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell

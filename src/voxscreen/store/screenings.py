@@ -206,7 +206,7 @@ def expire_audio(tx: Transaction, retention: timedelta) -> None:
     )
     for row in tx.scalars(old.limit(200).with_for_update(skip_locked=True)).all():
         if row.status == "needs_input":
-            conclude(tx, row, answer_of(tx, row).result.outcome)
+            conclude(tx, row, "unscorable")  # unsealing the answer would let one damaged row keep every recording
         row.has_audio = False
         files.discard(tx, row)
         audit.record(tx, Actor("retention", row.clinic_id), "audio_expired", row.id)

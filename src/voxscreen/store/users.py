@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 
@@ -69,7 +70,7 @@ def set_password(tx: Transaction, actor: Actor, name: str, password: str | None)
     audit.record(tx, replace(actor, clinic_id=row.clinic_id), "password_set" if password else "user_disabled", row.id)
 
 
-def check_password(store: Store, name: str, password: str) -> User:
+def _check_password(store: Store, name: str, password: str) -> User:
     """Raises `Throttled` or `WrongPassword`. An unknown name gets the same answers, in the same time."""
     with store.write() as tx:
         row = _locked(tx, name)
@@ -91,13 +92,27 @@ def check_password(store: Store, name: str, password: str) -> User:
 
 def sign_in(store: Store, name: str, password: str) -> str:
     """Return the token of a new session. Only its hash is stored."""
-    row, token = check_password(store, name, password), secrets.token_urlsafe(32)
-    with store.write() as tx:
-        if tx.get_one(User, row.id, with_for_update=True).password_hash != row.password_hash:
-            raise WrongPassword  # it was replaced during the check
+    token = secrets.token_urlsafe(32)
+    with _proven(store, name, password) as (tx, row):
         tx.add(BrowserSession(user_id=row.id, digest=digest(token)))
         audit.record(tx, _actor(row), "signed_in", row.id)
     return token
+
+
+def change_password(store: Store, actor: Actor, password: str, new_password: str) -> None:
+    """Replace the password of `actor`, who must know the present one."""
+    with _proven(store, actor.name.removeprefix(ACTOR_PREFIX), password) as (tx, row):
+        set_password(tx, actor, row.name, new_password)
+
+
+@contextmanager
+def _proven(store: Store, name: str, password: str) -> Iterator[tuple[Transaction, User]]:
+    """A transaction in which `password` is the user's. The check is slow, and they may be disabled meanwhile."""
+    row = _check_password(store, name, password)
+    with store.write() as tx:
+        if tx.get_one(User, row.id, with_for_update=True).password_hash != row.password_hash:
+            raise WrongPassword
+        yield tx, row
 
 
 def holder_of(store: Store, token: str) -> Actor | None:

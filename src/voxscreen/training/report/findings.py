@@ -1,6 +1,5 @@
 """Gathers what a run has found, and the plain statements that its reader must not miss."""
 
-import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 from voxscreen.estimates import Estimate, Figures, predictive_values
 from voxscreen.models.bundle import Thresholds
 from voxscreen.spec import Spec
+from voxscreen.tables import write_table
 from voxscreen.training import metrics
 from voxscreen.training.audit.probe import Probe
 from voxscreen.training.audit.robustness import Robustness
@@ -158,15 +158,10 @@ def write_json(path: Path, content: object) -> None:
 
 def write_predictions(path: Path, runs: Sequence[tuple[Mapping[str, object], Sequence[Prediction]]]) -> None:
     """Each run's predictions, followed by the columns that name the run."""
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["speaker", "fold", "label", "mean_logit", "probability", "outcome", *runs[0][0]])
-        for run, predictions in runs:
-            for each in predictions:
-                row = (each.speaker.id, each.fold, each.label, each.mean_logit, each.probability, each.outcome)
-                writer.writerow(map(_inert, (*row, *run.values())))
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
+    header = ["speaker", "fold", "label", "mean_logit", "probability", "outcome", *runs[0][0]]
+    rows = (
+        (each.speaker.id, each.fold, each.label, each.mean_logit, each.probability, each.outcome, *run.values())
+        for run, predictions in runs
+        for each in predictions
+    )
+    write_table(path, header, rows, encoding="utf-8")
