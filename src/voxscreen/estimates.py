@@ -16,6 +16,11 @@ Figures = dict[str, Estimate | None]
 """A figure is None where nobody counts toward it, as recall is without patients."""
 
 
+def beats_chance(auc_low: float) -> bool:
+    """Whether the whole 95% interval of an AUC, which starts at `auc_low`, lies above 0.5."""
+    return auc_low > 0.5
+
+
 def predictive_values(rates: Mapping[str, Estimate | None], prevalence: float) -> Figures:
     """How often a positive and a negative outcome would be right. The intervals join the ends of the rates' own."""
 

@@ -94,7 +94,8 @@ def read_table(
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, encoding: str) -> None:
-    """Write a CSV file in which no text is run as a formula."""
+    """Write a CSV file in which no text is run as a formula. It tells of patients, so other accounts cannot read it."""
+    path.touch(mode=0o660)
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file).writerows([header, *(map(_inert, row) for row in rows)])
 

@@ -17,6 +17,7 @@ _COMPANION = re.compile(
     r"spouse|partner|sister|brother|aunt|uncle|relative|friend|carer|caregiver|guardian|advocate|interpreter)\b"
 )
 _MAX_NAME = 40
+_SLACK_S = 5
 _COLUMNS = ("start", "end", "speaker")
 _ALIASES = {
     f"{word}{unit}": column
@@ -34,6 +35,11 @@ def check_selection(patient_speech: PatientSpeech, *, turns: bool, clinician_voi
             "patient_speech=all says that only the patient speaks, but a clinician's voice was given too. "
             "Leave one of them out."
         )
+
+
+def overrun(turns: list[Span], recording_s: float) -> bool:
+    """Say whether `turns` end so long after a recording that they cannot be its own."""
+    return bool(turns) and turns[-1][1] > recording_s + _SLACK_S
 
 
 def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:

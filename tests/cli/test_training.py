@@ -76,6 +76,29 @@ def test_metrics_follow_from_the_predictions(voices):
 def test_speakers_who_cannot_be_scored_are_left_out_openly(voices):
     assert list(load(voices / "run" / "metrics.json")["left_out"]) == ["broken", "mute"]
     assert "Left out mute" in (voices / "run" / "report.html").read_text(encoding="utf-8")
+    assert not [path for path in (voices / "run").glob("*.*") if b"broken.wav" in path.read_bytes()]
+
+
+def test_what_tells_of_speakers_is_closed_to_other_accounts_in_any_folder(voices):
+    private = [voices / "run" / "predictions.csv", *(voices / "run" / "features").iterdir()]
+    assert {path.stat().st_mode & 0o007 for path in private} == {0}
+
+
+def test_evaluate_says_who_speaks_too_little_for_a_screening_and_a_demo_stays_one(voices, monkeypatch, tmp_path):
+    monkeypatch.setenv("VOXSCREEN_MIN_SPEECH_S", "60")
+    options = ["--out", tmp_path, "--features", voices / "run" / "features", "--robustness-speakers=0"]
+    assert "too little for a screening: 10." in voxscreen("evaluate", BUNDLE, voices, *options)
+    assert {row["outcome"] for row in load(tmp_path / "predictions.csv")} == {"demo_only"}
+
+
+def test_leaving_one_speaker_out_does_not_put_each_ones_label_in_the_report(texts, tmp_path):
+    rows = [(f"mrn{n}", corpora.WORDS[n % 2][n // 2], n % 2, f"mrn{n}") for n in range(10)]
+    manifest = corpora.table(tmp_path / "manifest.csv", [("speaker", "text", "label", "fold"), *rows])
+    voxscreen("train", manifest, "--out", tmp_path, *OPTIONS, "--set=probe=false", "--set=max_epochs=1")
+    assert len(load(tmp_path / "metrics.json")["folds"]) == 10
+    assert not [
+        name for name in ("metrics.json", "report.html") if re.search(r"\bmrn\d\b", (tmp_path / name).read_text())
+    ]
 
 
 def test_evaluate_scores_as_a_screening_does_and_notices_its_own_training_speakers(voices, tmp_path):
@@ -130,7 +153,9 @@ def test_users_text_stays_text(texts):
 def test_a_grid_study_repeats_each_variant_and_resumes(texts, tmp_path):
     grid = corpora.write(tmp_path / "grid.toml", 'recipe = "paper"\nadversary = [true, false]\n')
     command = ["study", grid, texts, "--out", tmp_path, "--runs=2", "--features", texts / "run" / "features", *OPTIONS]
+    command.append("--set=terms=Ask us first")
     tables = voxscreen(*command)
+    assert "Terms of use: Ask us first" in tables
     times = {path: path.stat().st_mtime_ns for path in (tmp_path / "folds").iterdir()}
     assert voxscreen(*command) == tables
     assert times == {path: path.stat().st_mtime_ns for path in (tmp_path / "folds").iterdir()}
@@ -162,6 +187,7 @@ def test_a_study_of_androids_stands_beside_the_published_figures(voices, tmp_pat
         (["evaluate", "{texts}/run/bundle", "{texts}", "--out", "{texts}/run"], "results of training"),
         (["train", "{texts}", "--out", "{texts}/manifest.csv"], "File exists"),
         (["train", "{texts}/absent.csv", "--out", "{texts}/run"], "missing"),
+        (["train", "{texts}", "--out", "{texts}/other", "--language=sp"], "does not know the language"),
         (["study", "table9", "{texts}", "--out", "{texts}/study"], "table3, table5, table6"),
         (["study", "{texts}/manifest.csv", "{texts}", "--out", "{texts}/study"], "not TOML"),
     ],

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from scipy import signal
 
 from tests.support.features import QUIET, cross_validation, speakers
 from tests.support.speech import speak
+from voxscreen.models.quality import Quality
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import lossy_coding, noise, telephone
@@ -14,7 +15,7 @@ from voxscreen.training.folds import make_splits
 
 PLANTED = {
     "duration": lambda each: replace(each, measures=each.measures | {"speech_s": 60 + 200 * each.label}),
-    "quality": lambda each: replace(each, measures=each.measures | {"snr_db": 40 - 20 * each.label}),
+    "quality": lambda each: replace(each, measures=each.measures | asdict(Quality(40, 0, 8000, 40 - 20 * each.label))),
     "demographics": lambda each: replace(each, speaker=replace(each.speaker, site=f"clinic {each.label}")),
     "words": lambda each: replace(each, transcripts=[("at home", "at the hospital")[each.label]]),
 }

@@ -196,3 +196,45 @@ def test_a_speaker_is_recognised_with_other_recordings_and_in_another_order(tmp_
     before, after = (read(table(tmp_path / "a.csv", each)).speakers for each in (rows, grown))
     assert before[0].marks & after[0].marks
     assert not before[0].marks & after[1].marks
+
+
+def test_one_long_row_under_two_speakers_is_found_among_their_others(tmp_path):
+    path = corpora.text_corpus(tmp_path / "texts.csv")
+    write(path, path.read_text() + f"s1,{'word ' * 50},1\ns3,{'Word  ' * 50},1\ns0,yes,0\ns2,yes,0\n")
+    (problem,) = read(path).problems
+    assert "s1, s3 have the same text" in problem
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "words"),
+    [
+        ("transcript", "Transcripts/PT {n}.txt", "names of files"),
+        ("audio_file,transcript", "{n}.wav,Fine thanks. And you?", "Rename it to `audio`"),
+        ("text", "#N/A", "s3 has no text"),
+        ("text,age", "words,-99", "Leave it empty"),
+        ("text,age", "words,999", "Leave it empty"),
+    ],
+)
+def test_what_only_stands_in_for_words_or_an_age_is_not_learnt_from(tmp_path, header, row, words):
+    lines = [f"speaker,label,{header}", *(f"s{n},{n % 2},{row.format(n=n)}" for n in range(10))]
+    assert mentions(read(write(tmp_path / "manifest.csv", "\n".join(lines))), words)
+
+
+def test_a_zip_reads_its_topmost_manifest_and_does_not_choose_between_two(tmp_path):
+    folder = tmp_path / "corpus"
+    for name, count in (("manifest.csv", 14), ("old/manifest.csv", 10), ("older/manifest.csv", 12)):
+        corpora.text_corpus(folder / name, speakers=count)
+    write(folder / "300_TRANSCRIPT.csv", "")
+    assert len(read(shutil.make_archive(tmp_path / "a", "zip", tmp_path, "corpus")).speakers) == 14
+    (folder / "manifest.csv").unlink()
+    assert mentions(read(shutil.make_archive(tmp_path / "b", "zip", folder)), "old/manifest.csv", "older/manifest.csv")
+
+
+def test_a_fixed_split_is_known_by_its_usual_names_and_needs_both_classes_in_dev(tmp_path):
+    parts = ["Training set"] * 8 + ["validation_split"] * 2 + ["TestData"] * 2
+    rows = [("speaker", "text", "label", "fold"), *((n, "words", n % 2, part) for n, part in enumerate(parts))]
+    corpus = read(table(tmp_path / "a.csv", rows))
+    assert (corpus.problems, fold_sizes(corpus.speakers)) == ([], {"train": 8, "dev": 2, "test": 2})
+    assert read(table(tmp_path / "b.csv", rows[:10] + rows[11:])).problems == [
+        "The dev set needs speakers of both classes."
+    ]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from voxscreen.estimates import predictive_values
@@ -47,6 +48,19 @@ def test_a_perfect_auc_on_ten_speakers_is_not_certain():
 def test_the_auc_interval_seldom_excludes_chance_when_there_is_no_signal():
     rng, labels = np.random.default_rng(0), np.arange(24) % 2
     assert np.mean([metrics.auc(labels, rng.normal(size=24)).low > 0.5 for _ in range(300)]) < 0.05
+
+
+@pytest.mark.parametrize(("patients", "controls"), [(12, 12), (10, 50)])
+def test_the_brier_interval_covers_a_good_models_true_score(patients, controls):
+    rng, labels = np.random.default_rng(0), np.repeat([1, 0], [patients, controls])
+    true = np.mean(expit(-rng.normal(8, 4, 100_000)) ** 2)
+    samples = (zip(labels, (2 * labels - 1) * rng.normal(8, 4, len(labels)), strict=True) for _ in range(200))
+    found = [metrics.brier(predictions(pairs)) for pairs in samples]
+    assert np.mean([low <= true <= high for _, low, high in found]) >= 0.95
+
+
+def test_a_fold_with_nobody_to_find_and_nobody_found_has_no_precision():
+    assert metrics.figures(from_counts(0, 0, 0, 3))["precision"] is None
 
 
 def test_a_fold_without_patients_has_no_auc_or_recall():

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from voxscreen.errors import BadBundle
+from voxscreen.estimates import beats_chance
 from voxscreen.result import Outcome
 from voxscreen.spec import Architecture, Frozen, Spec
 
@@ -82,8 +83,7 @@ class Bundle:
 
     @property
     def beats_chance(self) -> bool:
-        """Whether the whole 95% interval of the AUC lies above 0.5."""
-        return self.contents.evaluation.intervals["auc"][0] > 0.5
+        return beats_chance(self.contents.evaluation.intervals["auc"][0])
 
     @property
     def description(self) -> dict[str, Any]:

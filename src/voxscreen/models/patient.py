@@ -15,8 +15,8 @@ from voxscreen.models.frames import frame_levels, to_spans
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
+from voxscreen.turns import overrun
 
-_TURNS_SLACK_S = 5
 _MAX_CLINICIAN_S = 600
 _MIN_CLINICIAN_S = 3
 
@@ -61,7 +61,7 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
 
 
 def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
-    if turns and turns[-1][1] > audio.seconds + _TURNS_SLACK_S:
+    if overrun(turns, audio.seconds):
         raise Unscorable(
             "turns_mismatch",
             f"The patient's turns run to {turns[-1][1]:.0f} s, but the recording is {audio.seconds:.0f} s long. "

@@ -137,6 +137,11 @@ def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Conf
 def pin_models(config: Config, corpus: Corpus) -> Config:
     """Fetch the models that the run needs, and no others, and record their commits."""
     spec = config.spec
+    if corpus.text_only:  # otherwise Whisper itself says so, and here it is first loaded when the bundle serves
+        from transformers.models.whisper.tokenization_whisper import LANGUAGES
+
+        if spec.language not in LANGUAGES:
+            raise BadInput(f"Whisper does not know the language {spec.language!r}. Use one of: {', '.join(LANGUAGES)}.")
     needed = {
         "whisper_model": not corpus.text_only,
         "text_model": spec.modality != "audio",

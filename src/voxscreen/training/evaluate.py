@@ -43,6 +43,7 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
         thresholds=thresholds,
         predictions=predictions,
         left_out=features.left_out,
+        too_brief=features.too_brief,
         shortcuts=audit_shortcuts(features.speakers, splits, [logits[i] for split in splits for i in split.test]),
         robustness=audit_robustness(
             predictions, {_FOLD: models}, count=robustness_speakers, cache=features.cache, progress=progress

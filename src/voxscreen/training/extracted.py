@@ -82,9 +82,10 @@ def read_notes(path: Path) -> Any:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Whatever interrupts this, `path` is never there in part."""
+    """Whatever interrupts this, `path` is never there in part. Other accounts cannot read it, in any folder."""
     part = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
+        part.touch(mode=0o660)
         with part.open("wb") as file:
             file.write(content)
             file.flush()

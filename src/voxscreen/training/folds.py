@@ -1,5 +1,6 @@
 """Speaker-disjoint splits: the corpus's own if it has them, and five stratified folds if not."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,13 +96,21 @@ def split_problems(speakers: Sequence[Speaker]) -> list[str]:
         ]
     if len({speakers[index].label for split in splits for index in split.test}) < 2:
         problems.append("The test set needs speakers of both classes.")
+    if names == set(_FIXED) and len({speakers[index].label for index in splits[0].validation}) < 2:
+        problems.append("The dev set needs speakers of both classes.")
     return problems
 
 
 def _folds(speakers: Sequence[Speaker], seed: int) -> list[str]:
     if any(speaker.fold for speaker in speakers):
-        return [_SYNONYMS.get(fold, fold) for fold in (speaker.fold or "none" for speaker in speakers)]
+        return [_usual_name(speaker.fold or "none") for speaker in speakers]
     return [str(fold + 1) for fold in stratified_folds([speaker.label for speaker in speakers], seed)]
+
+
+def _usual_name(fold: str) -> str:
+    """`training set` is `train`: taken for a fold like any other, it would be tested by a model of the test set."""
+    part = re.sub(r"[ _-]?(set|split|data)$", "", fold)
+    return _SYNONYMS.get(part, part if part in _FIXED else fold)
 
 
 def _test_folds(speakers: Sequence[Speaker]) -> list[str]:

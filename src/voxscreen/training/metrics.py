@@ -43,11 +43,18 @@ class Prediction:
 
 
 def proportion(count: int, total: int) -> Estimate | None:
-    """With the exact (Clopper-Pearson) interval."""
-    if not total:
-        return None
-    low, high = stats.binomtest(count, total).proportion_ci()
-    return Estimate(count / total, float(low), float(high))
+    return bounded_mean(count / total, total) if total else None
+
+
+def bounded_mean(mean: float, speakers: float) -> Estimate:
+    """Of a value from 0 to 1 for each speaker, with the exact (Clopper-Pearson) interval of a proportion.
+
+    Values between the ends vary less than those at the ends, so for them the interval errs on the wide side.
+    """
+    ones, zeros = mean * speakers, (1 - mean) * speakers
+    low = stats.beta.ppf(0.025, ones, zeros + 1) if ones > 0 else 0
+    high = stats.beta.ppf(0.975, ones + 1, zeros) if zeros > 0 else 1
+    return Estimate(float(mean), float(low), float(high))
 
 
 def auc(labels: Sequence[int] | np.ndarray, scores: Sequence[float] | np.ndarray) -> Estimate | None:
@@ -79,7 +86,7 @@ def figures(predictions: Sequence[Prediction]) -> Figures:
     overlap = proportion(tp, tp + fp + fn)  # F1 rises with this proportion, so their intervals correspond
     return {
         "accuracy": proportion(tp + tn, len(predictions)),
-        "precision": proportion(tp, tp + fp) or Estimate(0, 0, 1),
+        "precision": proportion(tp, tp + fp) or (Estimate(0, 0, 1) if fn else None),  # 0 if it found no patient
         "recall": proportion(tp, tp + fn),
         "specificity": proportion(tn, tn + fp),
         "f1": overlap and Estimate(*(2 * share / (1 + share) for share in overlap)),
@@ -106,9 +113,9 @@ def outcome_figures(predictions: Sequence[Prediction]) -> Figures:
 def brier(predictions: Sequence[Prediction]) -> Estimate:
     """The mean squared error of the probability, with classes weighed alike. Always answering one half scores 0.25."""
     weights = compute_sample_weight("balanced", [each.label for each in predictions])
-    errors = weights * [(each.probability - each.label) ** 2 for each in predictions]
-    value, margin = errors.mean(), stats.t.ppf(0.975, len(errors) - 1) * stats.sem(errors)
-    return Estimate(float(value), float(max(0, value - margin)), float(min(1, value + margin)))
+    errors = [(each.probability - each.label) ** 2 for each in predictions]
+    # A good model's score comes from rare large errors, which the spread of a small sample does not show.
+    return bounded_mean(np.average(errors, weights=weights), weights.sum() ** 2 / (weights @ weights))
 
 
 def subgroups(predictions: Sequence[Prediction]) -> dict[str, dict[str, list[Prediction]]]:
@@ -116,7 +123,7 @@ def subgroups(predictions: Sequence[Prediction]) -> dict[str, dict[str, list[Pre
     groups: dict[str, dict[str, list[Prediction]]] = {"sex": {}, "age": {}, "site": {}}
     for each in sorted(predictions, key=lambda each: math.inf if each.speaker.age is None else each.speaker.age):
         age = each.speaker.age
-        band = None if age is None else [name for least, name in _AGE_BANDS if max(age, 0) >= least][-1]
+        band = None if age is None else [name for least, name in _AGE_BANDS if age >= least][-1]
         for trait, value in (("sex", each.speaker.sex), ("age", band), ("site", each.speaker.site)):
             groups[trait].setdefault(value or "not given", []).append(each)
     return {

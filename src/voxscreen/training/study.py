@@ -3,6 +3,7 @@
 import itertools
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -85,6 +86,7 @@ def run_study(
     ]
     write_predictions(workspace.out / "predictions.csv", named_runs)
     tables = workspace.out / "study.md"
+    corpus = replace(corpus, terms=configs[0].reporting.terms or corpus.terms)
     render(tables.name, tables, **summary, corpus=corpus, preset=preset, common={**study.base, **overrides})
     return tables
 

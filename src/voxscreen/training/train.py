@@ -49,6 +49,7 @@ def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mappi
         ),
         predictions=predictions,
         left_out=features.left_out,
+        too_brief=features.too_brief,
         shortcuts=audit_shortcuts(run.speakers, run.splits, [each.mean_logit for each in predictions]),
         robustness=audit_robustness(
             predictions, models, count=reporting.robustness_speakers, cache=features.cache, progress=progress

@@ -1,5 +1,6 @@
 """What `train`, `study` and `evaluate` share: an output folder, and the way from a corpus to its features."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Features:
 
     speakers: list[Extracted]
     left_out: dict[str, str]
+    too_brief: frozenset[str]
     cache: FeatureCache
 
 
@@ -69,7 +71,7 @@ class Workspace:
     def extract(self, corpus: Corpus, spec: Spec, check: Callable[[Sequence[Speaker]], list[str]]) -> Features:
         """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
         cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
-        speakers, left_out = [], dict(corpus.undecodable)
+        speakers, left_out = [], corpus.left_out
         task = self.progress.add_task("Features", total=len(corpus.speakers))
         for speaker in corpus.speakers:
             try:
@@ -88,7 +90,8 @@ class Workspace:
             problems = check([each.speaker for each in speakers])
         self.progress.remove_task(task)
         raise_problems(problems and problems + [f"Speaker {id_}: {why}" for id_, why in left_out.items()])
-        return Features(speakers, left_out, cache)
+        brief = (each for each in speakers if each.measures.get("speech_s", math.inf) < self.settings.min_speech_s)
+        return Features(speakers, left_out, frozenset(each.speaker.id for each in brief), cache)
 
     def cross_validation(self, features: Features, config: Config, seed: int) -> CrossValidation:
         device = choose_device(self.settings)

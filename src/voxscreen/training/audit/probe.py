@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from voxscreen.estimates import Estimate
 from voxscreen.models.network import collate
 from voxscreen.training.crossval import CrossValidation, Fold
-from voxscreen.training.metrics import proportion
+from voxscreen.training.metrics import bounded_mean
 
 _MOST_SEGMENTS = 4  # of each speaker
 
@@ -23,8 +23,8 @@ class Probe:
     """The share of excerpts whose speaker a fresh linear classifier names, among one fold's fitting speakers."""
 
     speakers: int
-    with_adversary: Estimate | None
-    without_adversary: Estimate | None
+    with_adversary: Estimate
+    without_adversary: Estimate
 
 
 def probe_speakers(run: CrossValidation, fold: Fold, progress: Progress) -> Probe:
@@ -36,7 +36,7 @@ def probe_speakers(run: CrossValidation, fold: Fold, progress: Progress) -> Prob
 
 
 @torch.no_grad()
-def _identify(run: CrossValidation, fold: Fold) -> Estimate | None:
+def _identify(run: CrossValidation, fold: Fold) -> Estimate:
     """Segments are halved, so that a speaker with only one has an excerpt to learn from and one to be named by."""
     featurizer = run.load(fold).network.featurizer
     earlier, later, owners = [], [], []
@@ -51,4 +51,4 @@ def _identify(run: CrossValidation, fold: Fold) -> Estimate | None:
     classifier = make_pipeline(StandardScaler(), RidgeClassifier(alpha=featurizer.width / 10))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that there are many classes for the rows
         named = classifier.fit(np.concatenate(earlier), owners).predict(np.concatenate(later))
-    return proportion(int(np.sum(named == owners)), len(owners))
+    return bounded_mean(np.mean(named == owners), len(fold.split.fit))  # one speaker's excerpts are not independent

@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from voxscreen.estimates import Estimate
+from voxscreen.estimates import Estimate, beats_chance
 from voxscreen.training.extracted import Extracted
 from voxscreen.training.folds import Split
 from voxscreen.training.metrics import auc
 
-_QUALITY = ("snr_db", "clipped", "bandwidth_hz")
+_DURATIONS = ("audio_s", "speech_s")  # every other measure is of quality
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ def _candidates(speakers: Sequence[Extracted]) -> dict[str, tuple[Pipeline, list
     ages = [each.speaker.age for each in speakers if each.speaker.age is not None]
     tables: dict[str, list[dict[str, Any]]] = {"duration": [], "quality": [], "demographics": []}
     for each, text in zip(speakers, texts, strict=True):
-        lengths = {name: value for name, value in each.measures.items() if name not in _QUALITY}
+        lengths = {name: value for name, value in each.measures.items() if name in _DURATIONS}
         lengths = lengths or {"rows": len(each), "words": len(text.split())}
         tables["duration"].append({name: np.log1p(value) for name, value in lengths.items()})
-        tables["quality"].append({name: each.measures.get(name, 0) for name in _QUALITY})
+        tables["quality"].append({name: value for name, value in each.measures.items() if name not in _DURATIONS})
         age = np.mean(ages or 0) if each.speaker.age is None else each.speaker.age
         tables["demographics"].append({"sex": each.speaker.sex or "", "site": each.speaker.site or "", "age": age})
     classifier = LogisticRegression(class_weight="balanced", max_iter=1000)
@@ -69,7 +69,7 @@ def _judge(labels: np.ndarray, scores: np.ndarray, logits: np.ndarray) -> Shortc
     estimate = auc(labels, scores)
     assert estimate is not None
     lead, error = _auc_lead(labels, logits, scores)
-    if estimate.low > 0.5:
+    if beats_chance(estimate.low):
         return Shortcut(estimate, "as_good" if lead <= stats.norm.ppf(0.975) * error else "some_signal")
     return Shortcut(estimate, "as_good" if lead <= 0 else "none")
 

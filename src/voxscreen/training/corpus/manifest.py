@@ -16,6 +16,9 @@ _COLUMNS = {"speaker", "audio", "text", "label", "fold", "turns", "sex", "age", 
 _ALIASES = {"speaker_id": "speaker", "gender": "sex", "transcript": "text", "split": "fold"}
 _LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_NO_TEXT = {"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"}  # unlike "None" or "?", nobody says these
+_FILE_NAME = re.compile(r".*[^\s.]\.[a-zA-Z]\w{1,4}")
+_OLDEST = 120
 _SEXES = {"f": "female", "m": "male"}
 
 
@@ -28,6 +31,10 @@ def read_manifest(file: File) -> Corpus:
     column = "audio" if any(row.get("audio") for row in rows) else "text"
     if not any(row.get(column) for row in rows):
         raise BadInput(f"{file.name} needs an `audio` column with paths, or a `text` column with transcripts.")
+    if column == "text" and 2 * sum(bool(_FILE_NAME.fullmatch(_text(row)[-300:])) for row in rows) > len(rows):
+        raise BadInput(
+            f"The texts in {file.name} are names of files. Give the words themselves, or the recordings as `audio`."
+        )
     speakers: dict[str, Speaker] = {}
     for row in rows:
         with corpus.collecting():
@@ -37,22 +44,22 @@ def read_manifest(file: File) -> Corpus:
             elif len(row.get("text")) > _MOST_CHARACTERS:
                 raise row.error(f"the text is over {_MOST_CHARACTERS:,} characters. Split it into rows.")
             else:
-                speaker.texts += filter(None, [row.get("text")])
+                speaker.texts += filter(None, [_text(row)])
     corpus.speakers = list(speakers.values())
     if column == "text":
         corpus.problems += [f"Speaker {each.id} has no text." for each in corpus.speakers if not each.texts]
-        if empty := sum(not row.get("text") for row in rows):
+        if empty := sum(not _text(row) for row in rows):
             corpus.notes.append(f"Rows without text were skipped: {empty}.")
     return corpus
 
 
 def _check_columns(rows: list[Row], corpus: Corpus) -> None:
-    """Ignoring a misspelt `turns` would train on the interviewer, and a misspelt `fold` on the test set."""
+    """Ignoring a misspelt `turns` would train on the interviewer, `fold` on the test set, and `audio` on text."""
     present = {name for row in rows for name in row.cells}
     if unused := sorted(present - _COLUMNS):
         corpus.notes.append(f"Columns that are not used: {', '.join(unused)}.")
-    for name, ours in itertools.product(unused, sorted({"turns", "fold"} - present)):
-        if re.fullmatch(rf"{ours.rstrip('s')}s?(_(file|path|csv|id|number))?", name):
+    for name, ours in itertools.product(unused, sorted({"turns", "fold", "audio"} - present)):
+        if re.fullmatch(rf"{ours.rstrip('s')}s?(_(file|path|file_?name|csv|id|number))?", name):
             corpus.problems.append(f"The column `{name}` is not used. Rename it to `{ours}`, or remove it.")
 
 
@@ -72,7 +79,7 @@ def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
         details["sex"] = _SEXES.get(details["sex"], details["sex"])
     if "age" in given:
         with corpus.collecting():
-            details["age"] = row.number("age")
+            details["age"] = _age(row)
     for name, value in sorted(details.items()):
         if getattr(speaker, name) is None:
             setattr(speaker, name, value)
@@ -80,6 +87,16 @@ def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
             conflict = f"speaker {speaker.id} has two {name}s: {getattr(speaker, name)} and {value}."
             corpus.problems.append(str(row.error(conflict)))
     return speaker
+
+
+def _age(row: Row) -> float:
+    if not 0 <= (age := row.number("age")) <= _OLDEST:
+        raise row.error(f"the age must be from 0 to {_OLDEST} years, not {age:g}. Leave it empty if it is unknown.")
+    return age
+
+
+def _text(row: Row) -> str:
+    return "" if row.get("text") in _NO_TEXT else row.get("text")
 
 
 def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:

@@ -16,10 +16,10 @@ from voxscreen.training.corpus.androids import is_androids, read_androids
 from voxscreen.training.corpus.daic import is_daic, read_daic
 from voxscreen.training.corpus.manifest import read_manifest
 from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, natural_order, open_file
+from voxscreen.turns import overrun
 
 _MANIFEST = "manifest.csv"
 _DAIC_SESSION = re.compile(r"\d{3}_P\.zip")
-_TURN_SLACK_S = 5
 _WORDS_BEYOND_COINCIDENCE = 50
 _WORDS_IN_A_LONG_TEXT = 20  # its digest cannot be guessed
 
@@ -44,7 +44,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
         speaker.marks = {digest[:12] for digest in filter(None, (unordered, *parts, *texts))}
         if len(set(filter(None, parts))) < len(list(filter(None, parts))):
             corpus.notes.append(f"Speaker {speaker.id} has the same audio more than once.")
-        for part in dict.fromkeys(filter(None, parts)):
+        for part in dict.fromkeys(filter(None, parts + _text_digests(speaker.texts))):
             owners[part].append(speaker.id)
     for ids in dict.fromkeys(tuple(ids) for ids in owners.values() if len(ids) > 1):
         corpus.problems.append(
@@ -60,14 +60,24 @@ def _read_layout(path: Path) -> Corpus:
         return read_manifest(path / _MANIFEST)
     if not path.is_dir() and path.suffix.lower() != ".zip":
         return read_manifest(path)
-    files = {file.name: file for file in (_walk(path) if path.is_dir() else _members(path))}
+    found = list(_walk(path)) if path.is_dir() else _members(path)
+    if not path.is_dir() and (manifests := [file for file in found if file.name == _MANIFEST]):
+        return read_manifest(_topmost(manifests))
+    files = {file.name: file for file in found}
     if is_androids(files):
         return read_androids(files)
     if is_daic(files):
         return read_daic(files)
-    if not path.is_dir() and _MANIFEST in files:
-        return read_manifest(files[_MANIFEST])
     raise BadInput(f"{path} holds no {_MANIFEST}, and is neither Androids nor DAIC-WOZ. Point at your manifest.")
+
+
+def _topmost(manifests: list[File]) -> File:
+    """A zip may wrap its corpus in a folder, and may hold older copies further down."""
+    depth = min(str(file).count("/") for file in manifests)
+    first, *others = (file for file in manifests if str(file).count("/") == depth)
+    if others:
+        raise BadInput(f"There is both {first} and {others[0]}. Unpack the zip, and point at the one to use.")
+    return first
 
 
 def _walk(folder: Path) -> Iterator[File]:
@@ -87,26 +97,28 @@ def _members(path: Path) -> list[File]:
 
 def _fingerprints(speaker: Speaker, corpus: Corpus, settings: ScoringSettings) -> list[str]:
     """Digests of what no other speaker should have."""
-    words = " ".join(sorted(speaker.texts)).casefold().split()
-    parts = [_digest(" ".join(words).encode())] if len(words) >= _WORDS_BEYOND_COINCIDENCE else []
-    refusals = []
+    parts = _text_digests([" ".join(sorted(speaker.texts))])
     for recording in speaker.recordings:
         with corpus.collecting(f"Speaker {speaker.id}, {recording.file.name}: "):
             try:
                 parts.append(_decoded_digest(recording, settings))
             except Unscorable as error:
-                refusals.append(f"{recording.file.name}: {error}")
-    if refusals:
-        corpus.undecodable[speaker.id] = " ".join(refusals)
+                corpus.undecodable.setdefault(speaker.id, {})[recording.file.name] = str(error)
     return parts
+
+
+def _text_digests(texts: list[str]) -> list[str]:
+    """Of those texts that two people would not both say by chance."""
+    plain = (text.casefold().split() for text in texts)
+    return [_digest(" ".join(words).encode()) for words in plain if len(words) >= _WORDS_BEYOND_COINCIDENCE]
 
 
 def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
     """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
     with open_file(recording.file) as file:
         audio = decode([file], max_s=settings.max_audio_s, keep_hum=True)  # bundles remember these digests
-    if recording.turns and (last_s := recording.turns[-1][1]) > audio.seconds + _TURN_SLACK_S:
-        raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {last_s:.0f} s.")
+    if recording.turns and overrun(recording.turns, audio.seconds):
+        raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {recording.turns[-1][1]:.0f} s.")
     return _digest(audio.samples.tobytes()) if audio.samples.any() else ""  # silence is nobody's
 
 

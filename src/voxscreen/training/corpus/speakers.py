@@ -50,13 +50,21 @@ class Corpus:
     speakers: list[Speaker] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    undecodable: dict[str, str] = field(default_factory=dict)
-    """Why a screening would refuse a speaker's file, by the speaker's id. A run goes on without these speakers."""
+    undecodable: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Why a screening would refuse a file, by its speaker's id and its name. A run goes on without these speakers."""
 
     @property
     def all_problems(self) -> list[str]:
-        refusals = [f"Speaker {id_} will be left out. {why}" for id_, why in self.undecodable.items()]
-        return [*self.problems, *refusals]
+        return self.problems + [
+            f"Speaker {id_} will be left out. {name}: {why}"
+            for id_, files in self.undecodable.items()
+            for name, why in files.items()
+        ]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The reasons without the files' names, which may be a patient's name, for a report that is passed on."""
+        return {id_: f"{min(files.values())} `corpus check` names the file." for id_, files in self.undecodable.items()}
 
     @property
     def text_only(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from voxscreen.estimates import Estimate, Figures, predictive_values
+from voxscreen.estimates import Estimate, Figures, beats_chance, predictive_values
 from voxscreen.models.bundle import Thresholds
 from voxscreen.spec import Spec
 from voxscreen.tables import write_table
@@ -51,6 +51,8 @@ class Findings:
     """Empty when a finished bundle was evaluated."""
     probe: Probe | None = None
     seen_in_training: int = 0
+    too_brief: frozenset[str] = frozenset()
+    """The ids of speakers who say enough to learn from, but less than a screening needs."""
 
     @cached_property
     def pooled(self) -> Figures:
@@ -73,16 +75,24 @@ class Findings:
         return metrics.auc([each.label for each in self.predictions], logits) if logits else None
 
     @property
+    def named_folds(self) -> list[tuple[str, list[Prediction]]]:
+        """A fold of one speaker shows their label, so it loses its name, which may be their id, and its place."""
+        folds = by_folds(self.predictions)
+        alone = sorted((group for group in folds.values() if len(group) == 1), key=lambda group: group[0].mean_logit)
+        return [(name, group) for name, group in folds.items() if len(group) > 1] + [("one speaker", x) for x in alone]
+
+    @property
     def warnings(self) -> list[str]:
         """The gravest first. They name no speaker, because they also go into the bundle."""
         auc = self.pooled["auc"]
         smaller_class = min(self.positives, len(self.predictions) - self.positives)
+        brief = sum(each.speaker.id in self.too_brief for each in self.predictions)
         statements = {
             "This is a demo model. Its figures say nothing about depression.": self.demo,
             f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
             "so these figures flatter it. Evaluate it on other people.": self.seen_in_training,
             "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
-            "Do not screen with it.": auc is None or auc.low <= 0.5,
+            "Do not screen with it.": auc is None or not beats_chance(auc.low),
             **{
                 f"{SHORTCUTS[name]} reaches an AUC of {shortcut.auc.value:.2f}, and this corpus cannot show that the "
                 "model is better. It may have learnt no more than that.": True
@@ -96,6 +106,8 @@ class Findings:
                 if each.flipped and each.flipped.value >= _FRAGILE
             },
             f"Speakers who could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
+            f"Test speakers who say too little for a screening: {brief}. They count in these figures, but the service "
+            "would answer `unscorable`.": brief,
             f"The smaller class has only {smaller_class} test speakers. "
             "Read the intervals, not the single figures.": smaller_class < _SMALL_CLASS,
         }
@@ -103,10 +115,12 @@ class Findings:
 
     def summary(self) -> dict[str, Any]:
         """The content of metrics.json."""
-        by_fold = by_folds(self.predictions)
-        folds = [{"fold": name, **describe(members)} for name, members in by_fold.items()]
-        for entry, fold in zip(folds, self.folds, strict=False):
-            entry |= fold.record.model_dump(include={"shares", "thresholds"}) | {"epochs": len(fold.record.history)}
+        fitted = {
+            fold.split.fold: fold.record.model_dump(include={"shares", "thresholds"})
+            | {"epochs": len(fold.record.history)}
+            for fold in self.folds
+        }
+        folds = [{"fold": name, **describe(group), **fitted.get(group[0].fold, {})} for name, group in self.named_folds]
         return {
             "speakers": len(self.predictions),
             "positives": self.positives,

@@ -1,5 +1,6 @@
 """Fills in the templates: the report, the model card and a study's tables."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -12,7 +13,6 @@ from voxscreen.training.report.findings import (
     DEGRADATIONS,
     SHORTCUTS,
     Findings,
-    by_folds,
     write_json,
     write_predictions,
 )
@@ -67,7 +67,6 @@ def render(template: str, path: Path, **context: object) -> None:
 def write_results(out: Path, findings: Findings, bundle_id: str, **run: object) -> None:
     """Write metrics.json, predictions.csv and report.html. `run` gives further columns of the predictions."""
     write_json(out / "metrics.json", {"bundle": bundle_id, **findings.summary()})
-    write_predictions(out / "predictions.csv", [(run, findings.predictions)])
-    render(
-        "report.html", out / "report.html", found=findings, bundle_id=bundle_id, folds=by_folds(findings.predictions)
-    )
+    shown = [replace(each, outcome="demo_only") if findings.demo else each for each in findings.predictions]
+    write_predictions(out / "predictions.csv", [(run, shown)])
+    render("report.html", out / "report.html", found=findings, bundle_id=bundle_id)
