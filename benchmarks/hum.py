@@ -1,4 +1,4 @@
-"""Measures how far hum moves the mean logit, with and without its removal, and how far white noise does.
+"""Measures how far hum and whine move the mean logit, with and without their removal.
 
 python -m benchmarks.hum BUNDLE AUDIO...
 """
@@ -7,14 +7,14 @@ import io
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 import typer
 from faster_whisper import decode_audio
 from scipy.io import wavfile
 
-from tests.support.speech import mains
+from tests.support.speech import mains, whine
 from voxscreen.models import decode
 from voxscreen.models.bundle import read_bundle
 from voxscreen.models.patient import Selection
@@ -23,8 +23,8 @@ from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 
 HUM, BUZZ = partial(mains, hertz=60, level=1), partial(mains, hertz=50, level=1, harmonics=40)
-HISS = np.random.default_rng(0).standard_normal
-CASES = [("hum", HUM, 15), ("hum", HUM, 0), ("buzz", BUZZ, 15), ("white noise", HISS, 30), ("white noise", HISS, 15)]
+WHINE, FAN = partial(whine, hertz=1000, level=1), partial(whine, hertz=190, level=1, waver=0.01)
+CASES = [("hum", HUM, 15), ("hum", HUM, 0), ("buzz", BUZZ, 15), ("whine", WHINE, 20), ("fan", FAN, 20)]
 
 
 def main(bundle: Path, audio: list[Path]) -> None:
@@ -39,8 +39,8 @@ def main(bundle: Path, audio: list[Path]) -> None:
     clean = np.array([logit(samples) for samples in recordings])
     for name, make, below_db in CASES:
         noisy = [samples + make(len(samples)) * samples.std() * 10 ** (-below_db / 20) for samples in recordings]
-        for removal in (True,) if make is HISS else (False, True):
-            with nullcontext() if removal else patch.object(decode, "remove_hum"):
+        for removal in (False, True):
+            with nullcontext() if removal else patch.multiple(decode, remove_hum=DEFAULT, remove_whine=DEFAULT):
                 shifts = np.abs([logit(samples) for samples in noisy] - clean)
             scored = shifts[np.isfinite(shifts)]
             figures = f", median {np.median(scored):.2f}, largest {scored.max():.2f}" if len(scored) else ""

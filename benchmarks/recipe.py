@@ -14,11 +14,19 @@ from rich.progress import Progress
 
 from voxscreen.settings import ScoringSettings
 from voxscreen.training import metrics
-from voxscreen.training.config import configure, parse_assignments, pin_models
+from voxscreen.training.config import Config, configure, parse_assignments, pin_models
 from voxscreen.training.corpus.read import read_corpus
 from voxscreen.training.corpus.speakers import raise_problems
 from voxscreen.training.folds import split_problems
 from voxscreen.training.workspace import Features, Workspace
+
+
+def prepare(path: Path, out: Path, assignments: list[str]) -> tuple[Workspace, Config, Features]:
+    workspace = Workspace(out, None, ScoringSettings(), Progress(disable=True))
+    corpus = read_corpus(path, workspace.settings, split_problems)
+    raise_problems(corpus.problems)
+    config = pin_models(configure(corpus, "tiny", parse_assignments(assignments)), corpus)
+    return workspace, config, workspace.extract(corpus, config.spec, split_problems)
 
 
 def shuffled(features: Features, seed: int) -> Features:
@@ -36,11 +44,7 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=["language=en"])
     options = parser.parse_args()
 
-    workspace = Workspace(options.out, None, ScoringSettings(), Progress(disable=True))
-    corpus = read_corpus(options.corpus, workspace.settings, split_problems)
-    raise_problems(corpus.problems)
-    config = pin_models(configure(corpus, "tiny", parse_assignments(options.set)), corpus)
-    features = workspace.extract(corpus, config.spec, split_problems)
+    workspace, config, features = prepare(options.corpus, options.out, options.set)
     print("seed", "accuracy", "AUC", "Brier", "abstained", "network's AUC", "beats chance", sep="\t")
     rows = []
     for seed in range(options.seeds):

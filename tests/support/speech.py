@@ -40,6 +40,13 @@ def mains(length, hertz, level, harmonics=3):
     return level * hum / hum.std()
 
 
+def whine(length, hertz, level, waver=0.0):
+    """Return a tone and its octave, whose deviation is `level` and whose frequency varies by the share `waver`."""
+    phase = 2 * np.pi * hertz * np.cumsum(1 + waver * np.sin(np.arange(length) / SAMPLE_RATE)) / SAMPLE_RATE
+    tone = np.sin(phase) + 0.4 * np.sin(2 * phase)
+    return level * tone / tone.std()
+
+
 def wav(samples):
     """Return a 16-bit WAV file of (samples,) or (samples, channels)."""
     buffer = io.BytesIO()

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 import torch
 
@@ -69,6 +70,19 @@ def test_another_extractor_adds_its_own_features_and_transcribes_nothing(speaker
     before = written(folder)
     FeatureCache(folder, SPEC.model_copy(update=change), SETTINGS).extract(speaker)
     assert [name.split("-")[0] for name, _ in written(folder).items() - before.items()] == [kind]
+
+
+def test_rerecordings_move_only_the_audio_heads_rows_and_are_the_same_each_time(speaker, folder):
+    cache = FeatureCache(folder, SPEC, SETTINGS)
+    plain = cache.extract(speaker)
+    rerecorded = cache.rerecorded(plain, 3)
+    rows = {name: rerecorded.head_rows(name) for name in plain.pooled}
+    assert {name: len(each) for name, each in rows.items()} == {"whisper": 5, "prosody": 5, "text": 2, "wording": 2}
+    assert np.array_equal(rows["prosody"][:2], plain.head_rows("prosody"))
+    assert len(np.unique(rows["whisper"], axis=0)) == 5
+    assert rerecorded.sources != plain.sources
+    rerecorded.shifts.unlink()
+    assert np.array_equal(cache.rerecorded(plain, 3).head_rows("prosody"), rows["prosody"])
 
 
 def test_a_file_that_was_cut_short_is_computed_again(speaker, folder):

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.features import QUIET, all_folds, cross_validation, segment, speakers
+from tests.support.features import QUIET, WIDTH, all_folds, cross_validation, segment, speakers
 from voxscreen.models.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, segment_logits
+from voxscreen.models.features import POOLED
 from voxscreen.spec import Architecture
 from voxscreen.training import metrics
 from voxscreen.training.crossval import mean_logit
+from voxscreen.training.extracted import write_tensors
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,21 @@ def test_a_segment_far_outside_the_corpus_counts_as_one_at_its_edge(people, tmp_
     far, farther = (replace(usual, pooled={name: x + by for name, x in usual.pooled.items()}) for by in (20, 2000))
     logits = segment_logits([model], [usual, far, farther])
     assert logits[0] < logits[1] == pytest.approx(logits[2])
+
+
+def test_the_heads_lean_less_on_what_recording_conditions_move(people, tmp_path):
+    def rerecorded(extracted):
+        path, rng = tmp_path / extracted.speaker.id, np.random.default_rng(list(extracted.speaker.id.encode()))
+        shifts = {name: torch.tensor(rng.normal(0, 8, (2, 1)) * np.eye(WIDTH)[0]) for name in POOLED["audio"]}
+        write_tensors(path, shifts)
+        return replace(extracted, shifts=path)
+
+    def reliance(extracted):
+        run = cross_validation(extracted, tmp_path)
+        weights = run.load(run.fold(run.splits[0], QUIET)).heads["whisper"].abs()
+        return weights[0] / weights.mean()
+
+    assert reliance([*map(rerecorded, people)]) < 0.3 * reliance(people)
 
 
 def test_the_ensemble_is_the_mean_of_its_folds(people, tmp_path):

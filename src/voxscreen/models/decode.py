@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from voxscreen.models.container import Opened, cut_short, open_recording, unreadable
 from voxscreen.models.frames import FRAME, Samples, frame_levels
 from voxscreen.models.hum import remove_hum
+from voxscreen.models.whine import remove_whine
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
@@ -90,7 +91,7 @@ class _TooLong(Exception):
     pass
 
 
-def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None, keep_hum: bool = False) -> Audio:
+def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None, raw: bool = False) -> Audio:
     """Decode seekable `files` and join them in order. Without a `channel`, all channels and tracks are mixed."""
     files = list(files)
     names = ["The recording"] if len(files) == 1 else [f"File {n + 1} of {len(files)}" for n in range(len(files))]
@@ -118,19 +119,20 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
         for copy, first in repeats.items()
     ]
     edges = [0, *accumulate(map(len, parts))]
-    other_levels = frame_levels(_without_hum(_join(others), edges)) if channel else None
+    other_levels = frame_levels(_without_tones(_join(others), edges)) if channel else None
     samples = _join(parts)
     probes = samples[::PROBE_STEP].copy()
     starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
     repeated = [(starts_s[copy], edges[copy + 1] / SAMPLE_RATE) for copy in repeats]
-    samples = samples if keep_hum else _without_hum(samples, edges)
+    samples = samples if raw else _without_tones(samples, edges)
     return Audio(samples, probes, starts_s, repeated, warnings, other_levels)
 
 
-def _without_hum(samples: Samples, edges: list[int]) -> Samples:
-    """Clean each file in place, and by itself: its hum is not in step with its neighbour's."""
+def _without_tones(samples: Samples, edges: list[int]) -> Samples:
+    """Clean in place. A file's hum is not in step with its neighbour's, but its whine is at the same pitch."""
     for start, end in pairwise(edges):
         remove_hum(samples[start:end])
+    remove_whine(samples)
     return samples
 
 

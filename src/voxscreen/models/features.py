@@ -39,6 +39,11 @@ class SegmentFeatures:
     """A vector for each linear head."""
 
 
+def pool_audio(piece: np.ndarray, whisper_states: Tensor) -> dict[str, Tensor]:
+    """Return the vectors that the audio heads read of one unpadded piece."""
+    return {"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))}
+
+
 class FeatureExtractor:
     """Loads each pretrained model when it is first needed."""
 
@@ -56,10 +61,10 @@ class FeatureExtractor:
             segments = [SegmentFeatures() for _ in texts]
         else:
             with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-                prosodies = threads.map(describe_prosody, pieces)
+                pooled = threads.map(pool_audio, pieces, whisper_states)
                 segments = [self._hear(piece) for piece in pieces]
-            for segment, states, prosody in zip(segments, whisper_states, prosodies, strict=True):
-                segment.pooled = {"whisper": states, "prosody": torch.from_numpy(prosody)}
+            for segment, vectors in zip(segments, pooled, strict=True):
+                segment.pooled = vectors
         if self._spec.modality != "audio":
             filled = [1.0] * len(texts) if pieces is None else [len(piece) / self._length for piece in pieces]
             for segment, text, share, (last, blended) in zip(segments, texts, filled, self._read(texts), strict=True):

@@ -16,13 +16,15 @@ import torch
 
 from voxscreen import spans
 from voxscreen.models.decode import decode
-from voxscreen.models.features import FeatureExtractor, SegmentFeatures
+from voxscreen.models.features import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.patient import Selection, find_speech
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
+from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speech import Speech, too_little_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
+from voxscreen.training.conditions import rerecord
 from voxscreen.training.corpus.speakers import Speaker, open_file
 from voxscreen.training.extracted import (
     Extracted,
@@ -65,6 +67,25 @@ class FeatureCache:
             else:
                 self._listen(speaker, missing, degrade)
         return read_features(speaker, files)
+
+    def rerecorded(self, extracted: Extracted, count: int) -> Extracted:
+        """Add how `count` other recording conditions move the segment in which the speaker says most."""
+        speaker = extracted.speaker
+        path = self._path("shifts", _HEARING | {"segment_s"}, (speaker.digest, count))
+        if read_notes(path) is None:
+            speech = _find_speech(speaker, self._settings)
+            pieces = spoken_pieces(speech, self._spec.segment_s)
+            number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
+            rng = np.random.default_rng(list(speaker.digest.encode()))
+            samples = [rerecord(pieces[number].samples(speech), rng) for _ in range(count)]
+            heard = self._transcribe(samples, [pieces[number].speech_s] * count)
+            pooled = [pool_audio(piece, each.states) for piece, each in zip(samples, heard, strict=True)]
+            shifts = {
+                name: torch.stack([each[name] for each in pooled]) - extracted.pooled[name][number]
+                for name in POOLED["audio"]
+            }
+            write_tensors(path, shifts, {"segment": number})
+        return replace(extracted, shifts=path)
 
     def _read(self, texts: Sequence[str]) -> list[SegmentFeatures]:
         size = self._settings.batch_size

@@ -47,6 +47,7 @@ class Recipe(Frozen):
     augment: bool = False
     precision: Literal["auto", "float32"] = "auto"
     heads: bool = Field(default=False, description="Whether to blend in linear heads, and to calibrate.")
+    rerecordings: int = Field(default=0, ge=0, le=8, description="Of a segment of each speaker, for the audio heads.")
     target_sensitivity: float | None = Field(default=None, gt=0.5, lt=1, description="None: the one-half rule.")
     target_specificity: float = Field(default=0.8, gt=0, lt=1)
     max_indeterminate: float = Field(default=0.2, ge=0, le=0.5)
@@ -67,6 +68,11 @@ class Config(Frozen):
     architecture: Architecture
     recipe: Recipe
     reporting: Reporting
+
+    @property
+    def rerecordings(self) -> int:
+        """How many the run needs of each speaker: only the audio heads read them."""
+        return self.recipe.rerecordings if self.recipe.heads and self.spec.modality != "text" else 0
 
     def flat(self) -> dict[str, Any]:
         """Every setting, under its `--set` key."""
@@ -92,6 +98,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
         "standardise": True,
         "augment": True,
         "heads": True,
+        "rerecordings": 2,
         "target_sensitivity": 0.9,
     },
 }

@@ -65,7 +65,7 @@ class CrossValidation:
     def fold(self, split: Split, progress: Progress, recipe: Recipe | None = None) -> Fold:
         """Fit and test a fold, unless that has been done. `recipe` stands in for the run's."""
         recipe = recipe or self.config.recipe
-        inputs = [(each.label, [path.name for path in each.files.values()]) for each in self.speakers]
+        inputs = [(each.label, each.sources) for each in self.speakers]
         settings = (self.config.architecture.model_dump(), recipe.model_dump(), self.seed)
         weights = self._folder / f"{fingerprint(FITTING_VERSION, inputs, settings, asdict(split))}.safetensors"
         marker = weights.with_suffix(".json")
@@ -129,7 +129,7 @@ class CrossValidation:
         watched = slice(len(validation))
         if not recipe.heads:
             return {"network": 1}, choose_thresholds(network, labels[watched], recipe)
-        pooled = {name: [each.pooled[name].double().numpy() for each in known] for name in model.heads}
+        pooled = {name: [each.head_rows(name) for each in known] for name in model.heads}
         heads = fit_heads(pooled, labels, self.seed)
         share = network_share(network, heads.held_out[watched], labels[watched], fitted=len(fit))
         model.network_share.fill_(share)

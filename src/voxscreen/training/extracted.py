@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -28,6 +29,8 @@ class Extracted:
     audio_frames: list[int]
     measures: dict[str, float]
     """Of the recording: its duration and quality. Empty in a text-only corpus."""
+    shifts: Path | None = None
+    """How other recording conditions move a segment's pooled audio features: (rerecordings, width) under each name."""
 
     @property
     def label(self) -> int:
@@ -45,6 +48,20 @@ class Extracted:
     def pooled(self) -> dict[str, Tensor]:
         """(segments, width) for each linear head."""
         return {name: read_tensor(path, name) for modality, path in self.files.items() for name in POOLED[modality]}
+
+    def head_rows(self, name: str) -> np.ndarray:
+        """What a head is fitted on: the segments, and then as many again as other conditions would have moved them."""
+        rows = self.pooled[name].double().numpy()
+        if self.shifts is None or name not in POOLED["audio"]:
+            return rows
+        shifts = read_tensor(self.shifts, name).numpy()
+        shape = (max(len(rows), len(shifts)), rows.shape[1])
+        return np.concatenate([rows, np.resize(rows, shape) + np.resize(shifts, shape)])
+
+    @property
+    def sources(self) -> list[str]:
+        """The names of the files, each of which follows from all that went into it."""
+        return [path.name for path in (*self.files.values(), self.shifts) if path]
 
 
 def write_features(

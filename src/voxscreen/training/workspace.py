@@ -94,5 +94,10 @@ class Workspace:
         return Features(speakers, left_out, frozenset(each.speaker.id for each in brief), cache)
 
     def cross_validation(self, features: Features, config: Config, seed: int) -> CrossValidation:
-        device = choose_device(self.settings)
-        return CrossValidation(features.speakers, config, seed=seed, folder=self.out / "folds", device=device)
+        speakers, device = features.speakers, choose_device(self.settings)
+        if config.rerecordings:
+            task = self.progress.add_task("Other recording conditions", total=len(speakers))
+            tracked = self.progress.track(speakers, task_id=task)
+            speakers = [features.cache.rerecorded(each, config.rerecordings) for each in tracked]
+            self.progress.remove_task(task)
+        return CrossValidation(speakers, config, seed=seed, folder=self.out / "folds", device=device)
