@@ -77,9 +77,8 @@ class FeatureCache:
             pieces = spoken_pieces(speech, self._spec.segment_s)
             number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
             rng = np.random.default_rng(list(speaker.digest.encode()))
-            samples = [rerecord(pieces[number].samples(speech), rng) for _ in range(count)]
-            heard = self._transcribe(samples, [pieces[number].speech_s] * count)
-            pooled = [pool_audio(piece, each.states) for piece, each in zip(samples, heard, strict=True)]
+            copies = (rerecord(pieces[number].samples(speech), rng) for _ in range(count))
+            pooled = [pool_audio(copy, self._transcriber.listen(copy)) for copy in copies]
             shifts = {
                 name: torch.stack([each[name] for each in pooled]) - extracted.pooled[name][number]
                 for name in POOLED["audio"]

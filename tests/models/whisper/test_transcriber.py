@@ -54,6 +54,12 @@ def test_pieces_keep_their_order_across_batches_and_windows(transcriber, windows
     assert jiwer.wer(" ".join(words(f"{third.text} {opening.text}")), " ".join(words(second.text))) < 0.15
 
 
+def test_listening_alone_gives_the_states_of_a_transcription(transcriber, sample, windows):
+    pieces = [windows[1], sample[: WINDOW_SAMPLES + SAMPLE_RATE]]
+    for piece, found in zip(pieces, transcriber.transcribe(pieces, [3.5, 28]), strict=True):
+        torch.testing.assert_close(transcriber.listen(piece), found.states)
+
+
 def test_a_silent_window_adds_neither_words_nor_a_language(transcriber, windows, opening):
     (found,) = transcriber.transcribe([np.concatenate([windows[1], silence(56)])], [3.5])
     assert found.text == opening.text

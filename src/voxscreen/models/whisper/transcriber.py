@@ -52,12 +52,18 @@ class Transcriber:
 
         After `torch.OutOfMemoryError`, call again with fewer pieces.
         """
-        splits = [np.array_split(piece, math.ceil(len(piece) / WINDOW_SAMPLES) or 1) for piece in pieces]
+        splits = [_split(piece) for piece in pieces]
         heard = self._hear([window for split in splits for window in split], min(len(pieces), self._batch_size))
         return [
             self._join(list(islice(heard, len(split))), seconds, _voice_shares(piece, len(split)))
             for piece, split, seconds in zip(pieces, splits, speech_s, strict=True)
         ]
+
+    @torch.no_grad()
+    def listen(self, piece: np.ndarray) -> Tensor:
+        """Return the `states` of a piece's transcription, without the cost of its words."""
+        windows = _split(piece)
+        return _pooled([*map(_unpadded, self._engine.encode(self._log_mel(windows)), windows)])
 
     def _hear(self, windows: list[np.ndarray], batch_size: int) -> Iterator[_Window]:
         for start in range(0, len(windows), batch_size):
@@ -65,21 +71,32 @@ class Transcriber:
             states = self._engine.encode(self._log_mel(batch))
             tokens, languages = self._engine.decode(states)
             for row, window in enumerate(batch):
-                frames = math.ceil(len(window) / SAMPLES_PER_STATE) or 1
-                yield _Window(tokens[row], languages[row], states[row, :frames])
+                yield _Window(tokens[row], languages[row], _unpadded(states[row], window))
 
     def _join(self, windows: list[_Window], speech_s: float, shares: list[float]) -> Transcription:
         texts = [self._text(window.tokens, share * speech_s) for window, share in zip(windows, shares, strict=True)]
         languages = torch.tensor(shares) @ torch.stack([window.languages for window in windows])
-        states = torch.cat([window.states for window in windows]).float()
         return Transcription(
             text=" ".join(filter(None, texts)),
             languages=dict(zip(self._checkpoint.languages, languages.tolist(), strict=True)),
-            states=torch.cat([states.mean(0), states.std(0, correction=0)]).cpu(),
+            states=_pooled([window.states for window in windows]),
         )
 
     def _text(self, tokens: list[int], speech_s: float) -> str:
         return spoken(self._checkpoint.tokenizer.decode(tokens), speech_s, finished=len(tokens) < self._task.max_tokens)
+
+
+def _split(piece: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(piece, math.ceil(len(piece) / WINDOW_SAMPLES) or 1)
+
+
+def _unpadded(states: Tensor, window: np.ndarray) -> Tensor:
+    return states[: math.ceil(len(window) / SAMPLES_PER_STATE) or 1]
+
+
+def _pooled(windows: list[Tensor]) -> Tensor:
+    states = torch.cat(windows).float()
+    return torch.cat([states.mean(0), states.std(0, correction=0)]).cpu()
 
 
 def _voice_shares(piece: np.ndarray, windows: int) -> list[float]:
