@@ -15,6 +15,7 @@ import numpy as np
 from scipy.io import wavfile
 
 from voxscreen.models.bundle import Thresholds
+from voxscreen.models.features import POOLED
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.shortcuts import audit_shortcuts
@@ -49,7 +50,8 @@ def measure(folder: Path, count: int) -> None:
         corpus = read_corpus(folder, ScoringSettings(), split_problems)
 
     labels = np.arange(count * 4 // 5) % 2
-    pooled = {name: list(RNG.normal(size=(len(labels), SEGMENTS, width))) for name, width in POOLED_WIDTHS.items()}
+    counts = {name: SEGMENTS * (2 if name in POOLED["audio"] else 1) for name in POOLED_WIDTHS}  # with rerecordings
+    pooled = {name: list(RNG.normal(size=(len(labels), counts[name], width))) for name, width in POOLED_WIDTHS.items()}
     with timed("one fold's heads"):
         fit_heads(pooled, labels, seed=0)
 
