@@ -1,6 +1,7 @@
 """How an upload says which speech is the patient's: the modes, and turns files in CSV or RTTM."""
 
 import re
+import unicodedata
 from difflib import get_close_matches
 
 from voxscreen import spans
@@ -56,7 +57,8 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
             raise row.error(f"the turn ends at {end:g} s, before it starts at {start:g} s.")
         if not row.get("speaker"):
             raise row.error("the turn has no speaker.")
-        if (speaker := row.get("speaker")[:_MAX_NAME]).lower().strip(" .:'\"") in _PATIENT:
+        speaker = unicodedata.normalize("NFKC", row.get("speaker")[:_MAX_NAME])
+        if speaker.lower().strip(" .:'\"") in _PATIENT:
             patient.append((start, end))
         else:
             others.append((start, end))
