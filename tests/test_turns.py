@@ -43,6 +43,8 @@ def test_turns_read_the_same_in_every_form(text):
         ("1,5,patient\n6,70,patient\u2019s answer\n", "may be the patient"),
         ("1,5,patient\n6,70,patient child\n", "may be the patient"),
         ("1,5,patient\n6,70,patient's song\n", "may be the patient"),
+        ("1,5,patient\n6,70,pat1ent\n", "may be the patient"),
+        ("1,5,patient\n6,70,Client\n", "may be the patient"),
         ("1,5,patient\n6,70,P\n", "may be the patient"),
         ("1,5,patient\n6,70,Pt.\n", "may be the patient"),
         ("1,5,patient\n\n\n9,6,patient\n", "line 4: the turn ends"),

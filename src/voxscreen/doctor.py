@@ -12,7 +12,7 @@ from voxscreen.errors import ModelUnavailable, VoxscreenError
 from voxscreen.settings import Settings
 from voxscreen.store import monitoring
 from voxscreen.store.errors import KeyUnavailable
-from voxscreen.store.rotation import master_keys_in_use
+from voxscreen.store.rotation import check_keys_in_use
 from voxscreen.store.store import Store, check_key
 from voxscreen.worker.messages import BundleSource
 
@@ -54,9 +54,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
 def _key(store: Store) -> tuple[Verdict, str]:
     with store.read() as tx:
         current = check_key(tx).master_key_id
-        earlier = sorted(master_keys_in_use(tx) - {current})
-    for key_id in earlier:
-        store.keyring.get(key_id)
+        earlier = sorted(check_keys_in_use(tx) - {current})
     if earlier:
         needed = ", ".join(str(store.keyring.path(key_id)) for key_id in earlier)
         return "warn", f"A rotation has not finished, and some rows need {needed}. Run `voxscreen rotate-master-key`."

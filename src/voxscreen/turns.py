@@ -12,7 +12,7 @@ from voxscreen.tables import Row, parse_number, read_rows, read_table, read_text
 
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
-_SHORTENED = {"p", "pt", "pat"}
+_OTHER_NAMES = {"p", "pt", "pat", "par", "client", "subject", "interviewee", "respondent"}
 _COMPANION = re.compile(
     r"\w+['\u2019]s[ _](?:(?:grand|step)?(?:mother|father|parent|son|daughter|child)|mum|mom|dad|wife|husband|"
     r"spouse|partner|sister|brother|aunt|uncle|relative|friend|carer|caregiver|guardian|advocate|interpreter)\b"
@@ -68,14 +68,18 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
         raise BadInput(f"{name} has no turn by `patient` or `participant`; it names {found}. Rename the patient.")
     for speaker, row in first_turns.items():
         if _may_be_patient(speaker):
-            raise row.error(f"{speaker!r} may be the patient. Write `patient` if so, and another name if not.")
+            raise row.error(
+                f"{speaker!r} may be the patient. Write `patient` if so, and if not, a plain role such as `nurse`."
+            )
     return spans.subtract(patient, others)
 
 
 def _may_be_patient(speaker: str) -> bool:
-    """Say whether a name is a misspelt, shortened or annotated `patient`. The patient's mother is somebody else."""
+    """Say whether a name is another word for `patient`, or that word misspelt or annotated."""
     words = re.findall(r"[^\W\d_]+", _COMPANION.sub(" ", speaker.lower()))
-    return " ".join(words) in _SHORTENED or any(get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in words)
+    return " ".join(words) in _OTHER_NAMES or any(
+        get_close_matches(word, _PATIENT, cutoff=_MISSPELT) for word in (*words, "".join(words))
+    )
 
 
 def _rttm_rows(data: bytes, name: str) -> list[Row]:

@@ -3,7 +3,7 @@ from uuid import UUID
 import pytest
 
 from tests.support.portal import actions, result, screened
-from tests.support.rows import bytes_on_disk, recordings_in_vault, spoil_key
+from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of, spoil_key
 from tests.support.service import both_databases
 from voxscreen.worker.sweeper import sweep
 
@@ -69,6 +69,20 @@ def test_consent_keeps_a_recording_past_its_retention_until_it_is_withdrawn(api,
     client.delete(f"{first}/consent", params={"whole_patient": True}).raise_for_status()
     assert kept() == {other}
     assert actions(client, third) == ["uploaded", "consent_given", "consent_withdrawn", "audio_expired"]
+
+
+def test_a_damaged_row_is_named_and_does_not_stop_a_withdrawal(api, client):
+    sound, damaged = (screened(api, client, patient_ref="p") for _ in range(2))
+    for address in (sound, damaged):
+        client.put(f"{address}/consent").raise_for_status()
+    spoil_key(api.store, UUID(damaged[-36:]))
+    client.delete(f"{sound}/consent", params={"whole_patient": True}).raise_for_status()
+    assert [row_of(api.store, UUID(address[-36:])).consented for address in (sound, damaged)] == [False, False]
+    assert actions(client, damaged)[-1] == "consent_withdrawn"
+    listing = client.get("/v1/screenings")
+    assert (listing.status_code, damaged[-36:] in listing.json()["detail"]) == (500, True)
+    client.delete(damaged).raise_for_status()
+    assert client.get("/v1/screenings").is_success
 
 
 def test_a_damaged_row_does_not_keep_recordings_past_their_retention(api, client, open_store):

@@ -16,7 +16,7 @@ from voxscreen.doctor import examine
 from voxscreen.errors import BadBundle, BadInput, VoxscreenError
 from voxscreen.models.bundle import read_bundle
 from voxscreen.store import accounts, bundles, screenings
-from voxscreen.store.errors import Conflict, NotFound
+from voxscreen.store.errors import Conflict, KeyUnavailable, NotFound
 
 
 @pytest.fixture
@@ -107,6 +107,9 @@ def test_a_rotation_names_a_damaged_row_and_doctor_asks_for_its_key(store, voxsc
     assert (key_finding().verdict, str(old) in key_finding().text) == ("warn", True)
     old.unlink()
     assert (key_finding().verdict, str(old) in key_finding().text) == ("FAIL", True)
+    with pytest.raises(KeyUnavailable):
+        voxscreen("rotate-master-key")
+    assert len(list(location["key_dir"].iterdir())) == 1
     actor = member(store)
     with store.write() as tx:
         screenings.erase(tx, actor, damaged)

@@ -106,10 +106,13 @@ def test_an_empty_name_is_no_clinic_and_not_every_clinic(visit, voxscreen, tmp_p
 
 def test_what_is_damaged_is_named_and_leaves_nothing_in_the_export(api, visit, voxscreen, tmp_path):
     good, bad_row, bad_end = visit("a"), visit("b"), visit("c", files=20, answer=result(file_starts_s=range(20)))
+    same_patient = visit("b", "no_depression")
     spoil_key(api.store, UUID(bad_row[-36:]))
     file = next((api.store.settings.data_dir / "vault").glob(f"*{bad_end[-36:]}"))
     file.write_bytes(file.read_bytes()[:-1])
     voxscreen("export", tmp_path / "a")
     assert exported(tmp_path / "a") == [good]
-    assert [row["screening"] for row in table(tmp_path / "a" / "left-out.csv")] == [bad_row[-36:], bad_end[-36:]]
+    reasons = {row["screening"]: row["reason"] for row in table(tmp_path / "a" / "left-out.csv")}
+    assert reasons.keys() == {address[-36:] for address in (bad_row, same_patient, bad_end)}
+    assert bad_row[-36:] in reasons[same_patient[-36:]]
     assert {path.name[:36] for path in (tmp_path / "a").glob("*/*")} == {good[-36:]}

@@ -133,6 +133,15 @@ def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
     assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
 
 
+def test_clicks_and_beeps_in_the_room_do_not_vouch_for_a_telephone_call():
+    telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
+    places = np.arange(len(telephone))
+    clicks = np.random.default_rng(0).normal(size=len(places)) * (places % 8000 < 160)
+    beeps = np.sin(2 * np.pi * 6000 / SAMPLE_RATE * places) * (places % SAMPLE_RATE < 2400)
+    for added in (clicks, beeps):
+        assert refusal(telephone + 0.05 * telephone.std() * added / added.std(), "all") == "narrow_band"
+
+
 def test_turns_select_the_patient_and_must_fit_the_recording():
     samples, truth, _ = interview()
     assert np.allclose(find(samples, turns=truth).turns, truth, atol=0.01)

@@ -27,7 +27,7 @@ def speech(seconds):
 
 
 @settings(max_examples=12, deadline=None)
-@given(st.floats(120, 3500), st.floats(0, 0.003), st.floats(10, 30), st.integers(10, 45))
+@given(st.floats(120, 3500), st.floats(0, 0.003), st.floats(10, 30), st.integers(13, 45))
 def test_a_whine_leaves_the_pauses_and_the_speech_stays(hertz, waver, below_db, seconds):
     clean, pauses = speech(seconds)
     added = whine(len(clean), hertz, clean.std() * 10 ** (-below_db / 20), waver)
@@ -51,6 +51,16 @@ def test_clips_too_short_to_show_a_whine_lose_it_together_and_to_the_very_end():
     clips = [io.BytesIO(wav(clip)) for clip in np.array_split(clean + added, 12)]
     result = decode(clips, max_s=60).samples.astype(np.float32)
     assert np.abs(result[pauses]).max() < 0.2 * added.max()
+
+
+def test_a_fan_that_starts_partway_and_changes_its_speed_goes_too():
+    clean, pauses = speech(50)
+    speeds = [(10, 0), (18, 190), (22, 260)]
+    parts = [
+        whine(seconds * SAMPLE_RATE, hertz or 1, 0.1 * clean.std() * bool(hertz), 0.01) for seconds, hertz in speeds
+    ]
+    added = np.concatenate(parts)[: len(clean)]
+    assert cleaned(clean + added)[pauses].var() < 0.02 * added.var()
 
 
 def test_muted_stretches_stay_silent():

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from voxscreen.errors import BadInput
 from voxscreen.logs import request_id
-from voxscreen.store.errors import Conflict, NotFound, QueueFull, Unavailable
+from voxscreen.store.errors import Conflict, Damaged, NotFound, QueueFull, Unavailable
 from voxscreen.store.users import ATTEMPT_WINDOW, Throttled, WrongPassword
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def install(app: FastAPI, as_page: Callable[[Request, int], Response | None]) ->
         answer = _answer(error)
         return as_page(request, answer.status_code) or answer
 
-    ours = (BadInput, NotFound, Conflict, QueueFull, Throttled, WrongPassword, Unavailable)
+    ours = (BadInput, NotFound, Conflict, QueueFull, Throttled, WrongPassword, Unavailable, Damaged)
     for kind in (HTTPException, RequestValidationError, *ours):
         app.add_exception_handler(kind, handle)
 
@@ -75,6 +75,9 @@ def _answer(error: Exception) -> JSONResponse:
         case Unavailable():
             log.error("Storage is unavailable", extra={"error": str(error)})
             return problem(503, "The service cannot use its storage now. Try again.", {"Retry-After": "5"})
+        case Damaged():
+            log.error("Stored data is damaged", extra={"error": str(error)})
+            return problem(500, str(error))
     return problem(422, str(error))
 
 

@@ -53,12 +53,12 @@ def measure(samples: Samples, voiced: Mask, probes: Iterable[Samples]) -> Qualit
         power = np.abs(fft.rfft(block * window)) ** 2
         speech_power[place] = power[:, _SPEECH_BAND].sum(axis=1)
         bands[place] = power[:, 1:].reshape(len(block), -1, _BAND_BINS).sum(axis=2)
-        spoken = power * voiced[place, None]
+        spoken = _lasting(power) * voiced[place, None]
         return [spoken[at : at + _STRETCH_FRAMES].sum(axis=0) for at in range(0, len(block), _STRETCH_FRAMES)]
 
     spectra = list(chain.from_iterable(map_blocks(analyse, samples)))
     snr_db = _snr_db(speech_power, voiced)
-    bandwidth_hz = _usual_bandwidth_hz(spectra, bands, voiced, is_clear=snr_db > _CLEAR_SNR_DB)
+    bandwidth_hz = _usual_bandwidth_hz(spectra, _lasting(bands), voiced, is_clear=snr_db > _CLEAR_SNR_DB)
     low_power = bands[:, : _SPEECH_BAND.stop // _BAND_BINS].sum(axis=1)
     return Quality(snr_db, _clipped_share(probes), bandwidth_hz, _snr_db(low_power, voiced))
 
@@ -84,6 +84,12 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
         ("reduced_bandwidth", narrow, quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
     )
     return [Caution(code=code, message=message) for code, message, found in flaws if found]
+
+
+def _lasting(power: np.ndarray) -> np.ndarray:
+    """Keep of (frames, bins) what lasts three frames. A click fills every band, but more briefly than any consonant."""
+    padded = np.pad(power, ((1, 1), (0, 0)), mode="edge")
+    return np.minimum(np.minimum(padded[:-2], padded[2:]), power)
 
 
 def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
@@ -124,7 +130,7 @@ def _usual_bandwidth_hz(
 def _highest_moving_hz(bands: NDArray[np.float64]) -> float:
     """Return the top of the highest band that rises and falls with the speech. Hiss fills a band, but steadily."""
     low, high = np.percentile(bands, (20, 99), axis=0)
-    return float((np.flatnonzero(high > 5 * low).max(initial=0) + 1) * _BAND_BINS * _BIN_HZ)
+    return float((np.flatnonzero(high > 3 * low).max(initial=0) + 1) * _BAND_BINS * _BIN_HZ)
 
 
 def _bandwidth_hz(spectrum: NDArray[np.float32]) -> float:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store.crypto import Key, Keyring
+from voxscreen.store.errors import Damaged
 from voxscreen.store.tables import Installation, Keyed
 
 Value = TypeVar("Value", bound=BaseModel)
@@ -29,13 +30,22 @@ class Transaction(Session):
         row.sealed_key = self.keyring.get(row.master_key_id).seal(key.secret, row.file_name)
 
     def key_of(self, row: Keyed) -> Key:
-        return Key(self.keyring.get(row.master_key_id).open(row.sealed_key, row.file_name))
+        return Key(_open(row, self.keyring.get(row.master_key_id), row.sealed_key, row.file_name))
 
     def seal(self, row: Keyed, column: str, value: BaseModel) -> None:
         setattr(row, column, self.key_of(row).seal(value.model_dump_json().encode(), column))
 
     def unseal(self, row: Keyed, column: str, kind: type[Value]) -> Value:
-        return kind.model_validate_json(self.key_of(row).open(getattr(row, column), column))
+        return kind.model_validate_json(_open(row, self.key_of(row), getattr(row, column), column))
+
+
+def _open(row: Keyed, key: Key, sealed: bytes, context: str) -> bytes:
+    try:
+        return key.open(sealed, context)
+    except Damaged:
+        raise Damaged(
+            f"The row {row.id} of {row.__tablename__} is damaged. Restore it from a backup, or erase it."
+        ) from None
 
 
 def connect(settings: Settings) -> Engine:

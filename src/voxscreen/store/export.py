@@ -64,7 +64,11 @@ def export(
             )
         folder.chmod(0o700)
         for speaker, ids in patients.items():
-            visits = _agreeing(list(_usable(store, ids, unlinked, summary.left_out)), conflicts, summary)
+            try:
+                visits = _agreeing(list(_usable(store, ids, unlinked, summary.left_out)), conflicts, summary)
+            except Damaged as error:  # it may hold another diagnosis than the patient's other screenings
+                summary.left_out |= dict.fromkeys(ids, f"a record of the patient cannot be read. {error}".rstrip("."))
+                continue
             with store.write() as tx:
                 for visit in visits:
                     audit.record(tx, replace(actor, clinic_id=visit.clinic_id), "exported", visit.id)
@@ -95,18 +99,15 @@ def _usable(store: Store, ids: list[UUID], unlinked: bool, left_out: dict[UUID, 
     with store.read() as tx:
         query = select(Screening, Clinic.name).join(Clinic).where(Screening.id.in_(ids), Screening.consented)
         for row, site in tx.execute(query.order_by(Screening.id)).all():
-            try:
-                added = followup.of(tx, row)
-                if added.diagnosis is None:
-                    left_out[row.id] = "no confirmed diagnosis"
-                elif row.patient_digest is None and not unlinked:
-                    left_out[row.id] = "no patient reference, so it may be another speaker again (see --unlinked)"
-                elif not (result := screenings.answer_of(tx, row).result).segments:
-                    left_out[row.id] = "the recording could not be scored"
-                else:
-                    yield _Visit(row.id, row.clinic_id, site, added, result, screenings.recording_of(tx, row))
-            except Damaged:
-                left_out[row.id] = "its record in the database is damaged"
+            added = followup.of(tx, row)
+            if added.diagnosis is None:
+                left_out[row.id] = "no confirmed diagnosis"
+            elif row.patient_digest is None and not unlinked:
+                left_out[row.id] = "no patient reference, so it may be another speaker again (see --unlinked)"
+            elif not (result := screenings.answer_of(tx, row).result).segments:
+                left_out[row.id] = "the recording could not be scored"
+            else:
+                yield _Visit(row.id, row.clinic_id, site, added, result, screenings.recording_of(tx, row))
 
 
 def _agreeing(visits: list[_Visit], conflicts: Conflicts, summary: Summary) -> list[_Visit]:

@@ -14,7 +14,7 @@ from voxscreen.result import Outcome
 from voxscreen.store import audit, screenings, webhooks
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
-from voxscreen.store.errors import Conflict
+from voxscreen.store.errors import Conflict, Damaged
 from voxscreen.store.tables import Screening, now
 
 Assessment = Literal["positive", "negative", "indeterminate"]
@@ -116,7 +116,10 @@ def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole
     query = select(Screening).where(which, Screening.consented).order_by(Screening.id).with_for_update()
     for row in tx.scalars(query.execution_options(populate_existing=True)).all():
         row.consented = False
-        _change(tx, actor, row, "consent_withdrawn", consent=None)
+        try:
+            _change(tx, actor, row, "consent_withdrawn", consent=None)
+        except Damaged:  # the flag alone decides what is kept and exported
+            audit.record(tx, actor, "consent_withdrawn", row.id)
 
 
 def local_record(tx: Transaction, actor: Actor, bundle_id: str) -> Counter[tuple[Outcome | None, Diagnosis | None]]:

@@ -22,6 +22,8 @@ class Rotation(NamedTuple):
 
 def rotate(store: Store, actor: Actor) -> Rotation:
     """If this is interrupted, all stays readable and it can be run again."""
+    with store.read() as tx:
+        check_keys_in_use(tx)
     key_id = store.keyring.create().id
     with store.write() as tx:
         tx.scalars(select(Installation)).one().master_key_id = key_id
@@ -31,9 +33,10 @@ def rotate(store: Store, actor: Actor) -> Rotation:
     return Rotation(key_id, damaged)
 
 
-def master_keys_in_use(tx: Transaction) -> set[str]:
-    """The ids of the master keys that rows are under: more than one, until a rotation has moved them all."""
-    return {key_id for table in _TABLES for key_id in tx.scalars(select(table.master_key_id).distinct())}
+def check_keys_in_use(tx: Transaction) -> set[str]:
+    """Return the ids of the master keys that rows are under, having made sure that this machine has them all."""
+    key_ids = {key_id for table in _TABLES for key_id in tx.scalars(select(table.master_key_id).distinct())}
+    return {tx.keyring.get(key_id).id for key_id in key_ids}
 
 
 def _reseal(store: Store, table: type[Keyed]) -> list[str]:

@@ -49,7 +49,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
     for ids in dict.fromkeys(tuple(ids) for ids in owners.values() if len(ids) > 1):
         corpus.problems.append(
             f"Speakers {', '.join(ids)} have the same {'text' if corpus.text_only else 'audio'}, "
-            "so the model could be tested on what it has learnt. Keep one of them."
+            "so the model could be tested on what it has learnt. Keep it under one of them at most."
         )
     corpus.problems += check([speaker for speaker in corpus.speakers if speaker.id not in corpus.undecodable])
     return corpus
