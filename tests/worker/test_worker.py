@@ -25,7 +25,7 @@ def test_a_worker_whose_bundle_does_not_load_says_why_and_leaves_the_queue_alone
 
 def test_a_worker_that_lacks_the_new_master_key_says_so_and_leaves_the_queue_alone(open_store, store):
     screening, worker, elsewhere = enqueue(store), Worker(store, demo.BUNDLE, Event()), open_store()
-    elsewhere.keyring.path(rotate(elsewhere, Actor("test"))).unlink()
+    elsewhere.keyring.path(rotate(elsewhere, Actor("test")).key_id).unlink()
     assert not worker.run_next()
     assert (heartbeat(store).bundle, row_of(store, screening).attempt) == (None, 0)
     assert "master key" in heartbeat(store).problem
