@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
 from tests.support.formats import encode
-from tests.support.speech import interview, mains, silence, speak, wav
+from tests.support.speech import interview, mains, silence, speak, wav, whine
 from voxscreen import spans
 from voxscreen.models.decode import decode
 from voxscreen.models.frames import to_mask
@@ -131,6 +131,12 @@ def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
     assert refusal(np.concatenate([telephone, speak(30)[: 5 * SAMPLE_RATE]]), "all") == "narrow_band"
     assert codes(find(noisy(speak(30), 28))) == []
     assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
+
+
+@pytest.mark.parametrize("loudness", [1, 3])
+def test_a_whine_that_drowns_the_speech_is_refused_and_not_removed(loudness):
+    clean = speak(30)
+    assert refusal((clean + whine(len(clean), 190, loudness * clean.std(), 0.01)) / 4, "all") == "poor_quality"
 
 
 def test_clicks_and_beeps_in_the_room_do_not_vouch_for_a_telephone_call():

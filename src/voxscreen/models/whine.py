@@ -20,6 +20,7 @@ _STEADY = 2  # a tone's power varies less than this among them, and a voice's mo
 _BAND_BINS = 31
 _PROMINENCE = 10  # of a tone over the band around it
 _FAINTEST = 10 ** (-45 / 10)  # as a share of the power of speech
+_LOUDEST = 0.1  # as a share of its peaks. A louder tone would take speech with it, so it stays and counts as noise
 _WAVER_BINS = 3
 _SKIRT_BINS = 3
 _MARGIN = 4  # a bin is silenced up to this many times the tone's power
@@ -55,6 +56,7 @@ def _tones(block: Floats) -> Floats:
     faintest = _FAINTEST * energies.mean() * _SIZE / 8  # the height of its bin
     peaks = (low > np.maximum(_PROMINENCE * around, faintest)) & (high < _STEADY * low)
     peaks &= (np.count_nonzero(energies, axis=1) > 2 * _QUIET)[:, None]
+    peaks &= np.take_along_axis(energies, quiet[:, :1], axis=1) < _LOUDEST * np.percentile(energies, 95)
     peaks[:, :_LOWEST_BIN] = False
     return high * peaks
 
