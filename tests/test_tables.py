@@ -2,11 +2,11 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from voxscreen.errors import BadInput
-from voxscreen.tables import read_rows, read_table
+from voxscreen.tables import read_rows, read_table, read_text
 
 cells = st.text("abcàèé,;\t|\"' 1\n", min_size=1, max_size=12).map(str.strip).filter(bool)
 
@@ -32,6 +32,18 @@ def test_a_table_reads_the_same_however_it_was_saved(rows, separator, encoding, 
 @pytest.mark.parametrize("text", ["però è così", "città", "Niccolò"])
 def test_a_windows_spreadsheet_keeps_its_accents(text):
     assert read(f"speaker;text\r\na;{text}\r\n".encode("cp1252"))[0].get("text") == text
+
+
+@given(
+    st.text(st.sampled_from("€ж患ș½è\u200e\u200b\u00ad😀") | st.characters(min_codepoint=32, codec="utf-8")),
+    st.sampled_from(["", "charset=windows-1252\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@example("5 €", "", "utf-8")
+@example("\u200e", "", "utf-8")
+def test_unicode_is_never_taken_for_a_windows_encoding(words, title, encoding):
+    text = f"{title}speaker,text\na,{words}\n"
+    assert read_text(text.encode(encoding), name="x") == text
 
 
 def test_numbers_may_have_a_decimal_comma():

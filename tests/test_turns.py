@@ -15,7 +15,7 @@ from voxscreen.turns import check_selection, read_turns
         ";; a comment\nSPEAKER a 1 2 59.5 <NA> <NA> patient <NA> <NA>\nSPEAKER\ta 1 70 10 <NA> <NA> Patient <NA>\n",
         "start,end,speaker\n2,40,patient\n30,65,patient\n61.5,70,doctor\n70,80,patient\n",
         "2.000\t61.500\tpatient\n\\\t100.0\t4000.0\n70.000\t80.000\tpatient\n",
-        "0:02,1:01.5,Patient:,\n1:10,1:20,\uff50\uff41\uff54\uff49\uff45\uff4e\uff54.,\n",
+        "0:02,1:01.5,\u200bPatient:,\n1:10,1:20,\uff50\uff41\uff54\uff49\uff45\uff4e\uff54.,\n",
         "start,end,speaker\n0,1,parent\n1,2,Patient's mother\n2,61.5,patient\n62,70,Dr P. Rossi\n70,80,patient\n",
         "0,1,patient's advocate\n1,2,participant's_wife\n2,61.5,patient\n62,70,Doctor's question\n70,80,patient\n",
     ],

@@ -7,6 +7,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = "\t;|,"  # the comma is last, because tables with the other separators have it in their numbers
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the last is valid for nearly any bytes
 _MAX_TITLE_LINES = 100
 _END = "end of table"
 
@@ -58,10 +60,19 @@ def parse_number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def as_seen(name: str) -> str:
+    """Return one spelling for names that look the same: without invisible marks, and with accents joined."""
+    visible = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    return unicodedata.normalize("NFKC", visible).strip()
+
+
 def read_text(data: bytes, *, name: str) -> str:
     """Return the text of a file in one of the encodings that editors and spreadsheets write."""
-    # The threshold lifts the library's guess at whether the text looks like prose: a table does not.
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    # The library ranks readings by how much they look like prose. A table does not, so their order decides.
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if match is None or "\0" in str(match):
         raise BadInput(f"{name} is not a text file. Save it as CSV, in UTF-8.")
     return str(match)

@@ -1,14 +1,13 @@
 """How an upload says which speech is the patient's: the modes, and turns files in CSV or RTTM."""
 
 import re
-import unicodedata
 from difflib import get_close_matches
 
 from voxscreen import spans
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Span
-from voxscreen.tables import Row, parse_number, read_rows, read_table, read_text
+from voxscreen.tables import Row, as_seen, parse_number, read_rows, read_table, read_text
 
 _PATIENT = {"patient", "participant"}
 _MISSPELT = 0.8  # "pateint" is this much like "patient", and "parent" is not
@@ -55,9 +54,8 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
         end = start + _seconds(row, "duration") if rttm else _seconds(row, "end")
         if end < start:
             raise row.error(f"the turn ends at {end:g} s, before it starts at {start:g} s.")
-        if not row.get("speaker"):
+        if not (speaker := as_seen(row.get("speaker")[:_MAX_NAME])):
             raise row.error("the turn has no speaker.")
-        speaker = unicodedata.normalize("NFKC", row.get("speaker")[:_MAX_NAME])
         if speaker.lower().strip(" .:'\"") in _PATIENT:
             patient.append((start, end))
         else:

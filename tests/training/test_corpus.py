@@ -238,3 +238,12 @@ def test_a_fixed_split_is_known_by_its_usual_names_and_needs_both_classes_in_dev
     assert read(table(tmp_path / "b.csv", rows[:10] + rows[11:])).problems == [
         "The dev set needs speakers of both classes."
     ]
+
+
+@pytest.mark.parametrize("mark", ["\u200b", "\u200e", "\u00ad", "\ufeff", " \u2060"])
+def test_an_invisible_mark_makes_no_second_speaker_or_fold(tmp_path, rows, mark):
+    sound(tmp_path / "audio" / "more.wav")
+    more = ("s0", "audio/more.wav", 0, 0, "female", 30.5)
+    marked = (f"s0{mark}", "audio/more.wav", f"{mark}0", f"0{mark}", f"female{mark}", 30.5)
+    clean, pasted = (table(tmp_path / f"{name}.csv", [*rows, row]) for name, row in (("a", more), ("b", marked)))
+    assert facts(read(pasted)) == facts(read(clean))

@@ -2,11 +2,10 @@
 
 import itertools
 import re
-import unicodedata
 from typing import Any, cast
 
 from voxscreen.errors import BadInput
-from voxscreen.tables import Row, parse_number, read_table
+from voxscreen.tables import Row, as_seen, parse_number, read_table
 from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, read_file
 from voxscreen.turns import read_turns
 
@@ -65,7 +64,7 @@ def _check_columns(rows: list[Row], corpus: Corpus) -> None:
 
 def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
     """Find or add the row's speaker. A detail may be given on any of a speaker's rows, but never in two ways."""
-    id_ = unicodedata.normalize("NFKC", row.get("speaker"))  # two encodings of an accent must not make two people
+    id_ = as_seen(row.get("speaker"))  # one person under two ids could be both learnt and tested
     if not id_:
         raise row.error("the speaker is empty.")
     label = _LABELS.get(_plain(row.get("label")))
@@ -73,7 +72,7 @@ def _speaker(row: Row, speakers: dict[str, Speaker], corpus: Corpus) -> Speaker:
         raise row.error(f"the label must be 1 (depressed) or 0, not {row.get('label')[:40]!r}.")
     speaker = speakers.setdefault(id_.casefold(), Speaker(id_, label))
     details: dict[str, Any] = {"id": id_, "label": label}
-    given = {column for column in ("fold", "sex", "age", "site") if row.get(column).lower() not in _UNKNOWN}
+    given = {column for column in ("fold", "sex", "age", "site") if _plain(row.get(column)) not in _UNKNOWN}
     details |= {column: _plain(row.get(column)) for column in given - {"age"}}
     if "sex" in given:
         details["sex"] = _SEXES.get(details["sex"], details["sex"])
@@ -111,5 +110,5 @@ def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
 
 def _plain(cell: str) -> str:
     """Undo what a spreadsheet does to a category: `1.0` is `1`, and `TRUE` is `true`."""
-    number = parse_number(cell)
-    return unicodedata.normalize("NFKC", cell).lower() if number is None else f"{number:.15g}"
+    number = parse_number(seen := as_seen(cell))
+    return seen.lower() if number is None else f"{number:.15g}"
