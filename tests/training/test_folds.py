@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,3 +24,11 @@ def test_folds_that_leave_no_class_to_learn_from_are_refused():
     by_label = [Speaker(str(number), number % 2, fold=str(number % 2)) for number in range(12)]
     all_in_one = [Speaker(str(number), number % 2, fold="1") for number in range(12)]
     assert all("left to learn from" in split_problems(speakers)[0] for speakers in (by_label, all_in_one))
+
+
+@pytest.mark.parametrize("part", ["train", "dev", "test"])
+def test_no_other_set_stands_in_for_one_whose_speakers_are_all_left_out(part):
+    speakers = [Speaker(str(number), number % 2, fold=("train", "dev", "test")[number % 3]) for number in range(36)]
+    theirs = [speaker.id for speaker in speakers if speaker.fold == part]
+    assert split_problems(speakers, theirs[:2]) == []
+    assert split_problems(speakers, theirs)[0].startswith(f"Every speaker of the {part} set is left out.")

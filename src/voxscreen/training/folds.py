@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,9 @@ _SYNONYMS = {
     "valid": "dev",
     "validation": "dev",
 }
+
+Check = Callable[[Sequence[Speaker], Container[str]], list[str]]
+"""Takes a corpus's speakers and the ids of those who are left out, and names what is wrong with the rest."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ def make_splits(speakers: Sequence[Speaker], seed: int) -> list[Split]:
     return splits
 
 
-def class_problems(speakers: Sequence[Speaker]) -> list[str]:
-    counts = Counter(speaker.label for speaker in speakers)
+def class_problems(speakers: Sequence[Speaker], left_out: Container[str] = ()) -> list[str]:
+    counts = Counter(speaker.label for speaker in speakers if speaker.id not in left_out)
     return [
         f"Too few speakers have label {label}: {counts[label]}. Each class needs at least {FOLDS}."
         for label in (1, 0)
@@ -72,8 +75,9 @@ def class_problems(speakers: Sequence[Speaker]) -> list[str]:
     ]
 
 
-def split_problems(speakers: Sequence[Speaker]) -> list[str]:
-    """What would keep a model from being fitted or tested on these speakers."""
+def split_problems(everybody: Sequence[Speaker], left_out: Container[str] = ()) -> list[str]:
+    """What would keep a model from being fitted or tested on the speakers who are not left out."""
+    speakers = [speaker for speaker in everybody if speaker.id not in left_out]
     problems = class_problems(speakers)
     unplaced = [speaker.id for speaker in speakers if speaker.fold is None]
     if 0 < len(unplaced) < len(speakers):
@@ -83,6 +87,11 @@ def split_problems(speakers: Sequence[Speaker]) -> list[str]:
         problems.append(
             f"A fixed split has the folds train, dev and test, but this one also has: {', '.join(unknown)}."
         )
+    problems += [
+        f"Every speaker of the {part} set is left out. Mend their recordings, or remove their rows."
+        for part in fold_sizes(everybody)
+        if part in _FIXED and part not in names
+    ]
     if problems:
         return problems
     splits = make_splits(speakers, seed=0)

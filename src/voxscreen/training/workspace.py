@@ -1,7 +1,7 @@
 """What `train`, `study` and `evaluate` share: an output folder, and the way from a corpus to its features."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +17,10 @@ from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
 from voxscreen.training.cache import FeatureCache
 from voxscreen.training.config import Config
-from voxscreen.training.corpus.speakers import Corpus, Speaker, raise_problems
+from voxscreen.training.corpus.speakers import Corpus, raise_problems
 from voxscreen.training.crossval import CrossValidation
 from voxscreen.training.extracted import Extracted
+from voxscreen.training.folds import Check
 
 _MOST_LEFT_OUT = 1 / 3
 
@@ -68,7 +69,7 @@ class Workspace:
                 "and --set batch_segments=8 if while fitting. Finished work is kept."
             ) from error
 
-    def extract(self, corpus: Corpus, spec: Spec, check: Callable[[Sequence[Speaker]], list[str]]) -> Features:
+    def extract(self, corpus: Corpus, spec: Spec, check: Check) -> Features:
         """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
         cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
         speakers, left_out = [], corpus.left_out
@@ -87,7 +88,7 @@ class Workspace:
                 ]
                 break
         else:
-            problems = check([each.speaker for each in speakers])
+            problems = check(corpus.speakers, left_out)
         self.progress.remove_task(task)
         raise_problems(problems and problems + [f"Speaker {id_}: {why}" for id_, why in left_out.items()])
         brief = (each for each in speakers if each.measures.get("speech_s", math.inf) < self.settings.min_speech_s)

@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from voxscreen.errors import BadInput
@@ -16,6 +16,7 @@ from voxscreen.training.corpus.androids import is_androids, read_androids
 from voxscreen.training.corpus.daic import is_daic, read_daic
 from voxscreen.training.corpus.manifest import read_manifest
 from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, natural_order, open_file
+from voxscreen.training.folds import Check
 from voxscreen.turns import overrun
 
 _MANIFEST = "manifest.csv"
@@ -24,7 +25,7 @@ _WORDS_BEYOND_COINCIDENCE = 50
 _WORDS_IN_A_LONG_TEXT = 20  # its digest cannot be guessed
 
 
-def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence[Speaker]], list[str]]) -> Corpus:
+def read_corpus(path: Path, settings: ScoringSettings, check: Check) -> Corpus:
     """Read a manifest, or a folder or zip in a layout that we know.
 
     What is wrong with it is in `problems`, along with what `check` finds in its speakers.
@@ -51,7 +52,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Callable[[Sequence
             f"Speakers {', '.join(ids)} have the same {'text' if corpus.text_only else 'audio'}, "
             "so the model could be tested on what it has learnt. Keep it under one of them at most."
         )
-    corpus.problems += check([speaker for speaker in corpus.speakers if speaker.id not in corpus.undecodable])
+    corpus.problems += check(corpus.speakers, corpus.undecodable)
     return corpus
 
 
