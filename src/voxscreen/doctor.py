@@ -18,6 +18,8 @@ from voxscreen.worker.messages import BundleSource
 
 Verdict = Literal["ok", "warn", "FAIL"]
 
+_MOST_NAMED = 20
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -43,7 +45,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
         )
         return
     yield Finding("database", "ok", f"{store.engine.url.set(query={}).render_as_string()}, up to date")
-    for check in (_key, _storage, _broker, _workers, _gpu, _models):
+    for check in (_key, _rows, _storage, _broker, _workers, _gpu, _models):
         part = check.__name__.removeprefix("_")
         try:
             yield Finding(part, *check(store))
@@ -62,6 +64,15 @@ def _key(store: Store) -> tuple[Verdict, str]:
     if path.stat().st_mode & 0o007:
         return "warn", f"Every user may read {path}. Give it the mode 600."
     return "ok", str(path)
+
+
+def _rows(store: Store) -> tuple[Verdict, str]:
+    with store.read() as tx:
+        damaged = list(tx.damaged_rows())
+    if not damaged:
+        return "ok", "all that is sealed opens"
+    more = f" and {len(damaged) - _MOST_NAMED} more" if len(damaged) > _MOST_NAMED else ""
+    return "FAIL", f"Damaged: {', '.join(damaged[:_MOST_NAMED])}{more}. Restore them from a backup, or erase them."
 
 
 def _storage(store: Store) -> tuple[Verdict, str]:

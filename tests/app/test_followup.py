@@ -3,7 +3,7 @@ from uuid import UUID
 import pytest
 
 from tests.support.portal import actions, result, screened
-from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of, spoil_key
+from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of, spoil
 from tests.support.service import both_databases
 from voxscreen.worker.sweeper import sweep
 
@@ -71,24 +71,40 @@ def test_consent_keeps_a_recording_past_its_retention_until_it_is_withdrawn(api,
     assert actions(client, third) == ["uploaded", "consent_given", "consent_withdrawn", "audio_expired"]
 
 
-def test_a_damaged_row_is_named_and_does_not_stop_a_withdrawal(api, client):
+def test_a_damaged_row_does_not_stop_a_withdrawal(api, client):
     sound, damaged = (screened(api, client, patient_ref="p") for _ in range(2))
     for address in (sound, damaged):
         client.put(f"{address}/consent").raise_for_status()
-    spoil_key(api.store, UUID(damaged[-36:]))
+    spoil(api.store, UUID(damaged[-36:]))
     client.delete(f"{sound}/consent", params={"whole_patient": True}).raise_for_status()
     assert [row_of(api.store, UUID(address[-36:])).consented for address in (sound, damaged)] == [False, False]
     assert actions(client, damaged)[-1] == "consent_withdrawn"
-    listing = client.get("/v1/screenings")
-    assert (listing.status_code, damaged[-36:] in listing.json()["detail"]) == (500, True)
+
+
+@both_databases
+@pytest.mark.parametrize("column", ["sealed_key", "submission", "followup"])
+def test_a_damaged_row_shows_no_outcome_and_hides_no_other_screening(api, client, column):
+    sound, damaged = (screened(api, client, patient_ref="p") for _ in range(2))
+    client.put(f"{damaged}/review", json={"decision": "agree"}).raise_for_status()
+    spoil(api.store, UUID(damaged[-36:]), column)
+    worklist = client.get("/v1/worklist").json()
+    for items in (
+        client.get("/v1/screenings").json()["items"],
+        client.get(f"{sound}/history").json()["items"],
+        worklist["reviewed"]["items"] + worklist["to_review"]["items"],
+        [client.get(address).json() for address in (damaged, sound)],
+    ):
+        assert [(each["status"], each["damaged"]) for each in items] == [("failed", True), ("done", False)]
+        assert (items[0]["outcome"], damaged[-36:] in items[0]["error"]) == (None, True)
+    assert client.get(f"{damaged}/fhir").status_code == 500
     client.delete(damaged).raise_for_status()
-    assert client.get("/v1/screenings").is_success
+    assert len(client.get("/v1/screenings").json()["items"]) == 1
 
 
 def test_a_damaged_row_does_not_keep_recordings_past_their_retention(api, client, open_store):
     voice = {"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": ""}
     asking, _ = screened(api, client, result("unscorable"), voices=[voice]), screened(api, client)
-    spoil_key(api.store, UUID(asking[-36:]))
+    spoil(api.store, UUID(asking[-36:]))
     sweep(open_store(audio_retention_days=1e-9))
     assert not recordings_in_vault(api.store)
 

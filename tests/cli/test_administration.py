@@ -2,13 +2,15 @@ import json
 import socket
 import subprocess
 import sys
+from uuid import UUID
 
 import pytest
 from typer.testing import CliRunner
 
 from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
-from tests.support.rows import enqueue, member, row_of, spoil_key
+from tests.support.portal import screened
+from tests.support.rows import enqueue, member, row_of, spoil
 from tests.support.servers import free_ports
 from voxscreen import demo
 from voxscreen.cli import app
@@ -96,7 +98,7 @@ def test_a_rotation_names_a_damaged_row_and_doctor_asks_for_its_key(store, voxsc
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # doctor sets it for the whole process
     (old,) = location["key_dir"].iterdir()
     damaged, sound = enqueue(store), enqueue(store)
-    spoil_key(store, damaged)
+    spoil(store, damaged)
     with pytest.raises(VoxscreenError, match=f"which are damaged: screenings {damaged}\\."):
         voxscreen("rotate-master-key")
     assert row_of(store, sound).master_key_id != old.stem
@@ -114,6 +116,20 @@ def test_a_rotation_names_a_damaged_row_and_doctor_asks_for_its_key(store, voxsc
     with store.write() as tx:
         screenings.erase(tx, actor, damaged)
     assert key_finding().verdict == "ok"
+
+
+@pytest.mark.parametrize("column", ["sealed_key", "submission", "answer"])
+def test_doctor_finds_a_damaged_row_that_nobody_has_read(api, client, monkeypatch, column):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    sound, damaged = (screened(api, client)[-36:] for _ in range(2))
+
+    def rows_finding():
+        return next(finding for finding in examine(api.store.settings) if finding.part == "rows")
+
+    assert rows_finding().verdict == "ok"
+    spoil(api.store, UUID(damaged), column)
+    found = rows_finding()
+    assert (found.verdict, damaged in found.text, sound in found.text) == ("FAIL", True, False)
 
 
 def test_a_process_that_cannot_start_says_why(voxscreen, deployment, tmp_path):

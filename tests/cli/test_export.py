@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from tests.support.deployment import Deployment
 from tests.support.portal import actions, result, screened
-from tests.support.rows import bytes_on_disk, spoil_key
+from tests.support.rows import bytes_on_disk, spoil
 from tests.support.service import both_databases
 from tests.support.speech import wav
 from voxscreen.cli import app
@@ -107,7 +107,7 @@ def test_an_empty_name_is_no_clinic_and_not_every_clinic(visit, voxscreen, tmp_p
 def test_what_is_damaged_is_named_and_leaves_nothing_in_the_export(api, visit, voxscreen, tmp_path):
     good, bad_row, bad_end = visit("a"), visit("b"), visit("c", files=20, answer=result(file_starts_s=range(20)))
     same_patient = visit("b", "no_depression")
-    spoil_key(api.store, UUID(bad_row[-36:]))
+    spoil(api.store, UUID(bad_row[-36:]))
     file = next((api.store.settings.data_dir / "vault").glob(f"*{bad_end[-36:]}"))
     file.write_bytes(file.read_bytes()[:-1])
     voxscreen("export", tmp_path / "a")

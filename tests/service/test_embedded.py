@@ -127,7 +127,7 @@ def test_doctor_passes_a_sound_installation_and_names_what_is_wrong(embedded, tm
     sound = embedded.run("doctor")
     verdicts = {line.split()[1]: line.split()[0] for line in sound.stdout.splitlines()}
     assert sound.returncode == 0
-    assert verdicts.keys() == {"database", "key", "storage", "broker", "workers", "gpu", "models"}
+    assert verdicts.keys() == {"database", "key", "rows", "storage", "broker", "workers", "gpu", "models"}
     assert (verdicts["workers"], verdicts["models"]) == ("ok", "warn")
     keyless = embedded.run("doctor", key_dir=tmp_path)
     assert keyless.returncode == 1

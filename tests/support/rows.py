@@ -25,9 +25,10 @@ def row_of(store, screening_id):
         return tx.get(Screening, screening_id)
 
 
-def spoil_key(store, screening_id):
+def spoil(store, screening_id, column="sealed_key"):
     with store.write() as tx:
-        tx.get(Screening, screening_id).sealed_key += b"!"
+        row = tx.get(Screening, screening_id)
+        setattr(row, column, getattr(row, column) + b"!")
 
 
 def recordings_in_vault(store):

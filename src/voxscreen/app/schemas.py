@@ -1,5 +1,6 @@
 """How a screening looks in the API."""
 
+import logging
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Self
@@ -11,8 +12,11 @@ from pydantic import BaseModel, Field
 from voxscreen.result import Caution, Outcome, Result, Voice
 from voxscreen.store import followup, screenings, tables
 from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Damaged
 from voxscreen.store.followup import Assessment, FollowUp
 from voxscreen.store.tables import Record, Status
+
+log = logging.getLogger(__name__)
 
 Limit = Annotated[int, Query(ge=1, le=200, description="The most items on a page.")]
 Cursor = Annotated[UUID | None, Query(description="The `next` of the page before.")]
@@ -41,10 +45,34 @@ class ScreeningSummary(BaseModel):
     reviewed: bool | None = Field(description="Null until there is a result to review.")
     assessment: Assessment | None = Field(description="The reviewer's own, if they overrode the outcome.")
     error: str | None = Field(description="Why it `failed`.")
+    damaged: bool = Field(default=False, description="What was stored cannot be read. The status is then `failed`.")
     patient_ref: str | None
     audio_files: int = Field(description="How many files can be played; 0 once the recording has been deleted.")
     created_at: datetime
     finished_at: datetime | None
+
+    @classmethod
+    def shown(cls, tx: Transaction, row: tables.Screening) -> Self:
+        """A damaged row must not hide the others. It shows no outcome, since a reviewer may have overridden that."""
+        try:
+            return cls.of(tx, row)
+        except Damaged as error:
+            log.error("Stored data is damaged", extra={"error": str(error)})
+            return cls(
+                id=row.id,
+                status="failed",
+                progress=Progress(stage=None, fraction=1),
+                outcome=None,
+                forced=False,
+                reviewed=None,
+                assessment=None,
+                error=str(error),
+                damaged=True,
+                patient_ref=None,
+                audio_files=0,
+                created_at=row.created_at,
+                finished_at=row.finished_at,
+            )
 
     @classmethod
     def of(cls, tx: Transaction, row: tables.Screening) -> Self:
@@ -97,7 +125,7 @@ class ScreeningPage(BaseModel):
 
     @classmethod
     def of(cls, tx: Transaction, rows: Sequence[tables.Screening], limit: int) -> Self:
-        return cls(items=[ScreeningSummary.of(tx, row) for row in rows[:limit]], next=next_cursor(rows, limit))
+        return cls(items=[ScreeningSummary.shown(tx, row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
 class PatientChoice(BaseModel):

@@ -35,7 +35,7 @@ async def show(service: Parts, actor: Actor, screening_id: UUID, response: Respo
 
 def read(store: Store, actor: Actor, screening_id: UUID) -> Screening:
     with store.read() as tx:
-        screening = Screening.of(tx, screenings.get(tx, actor, screening_id))
+        screening = Screening.shown(tx, screenings.get(tx, actor, screening_id))
     if screening.status not in UNFINISHED:
         with store.write() as tx:
             audit.record(tx, actor, "read", screening_id)

@@ -86,7 +86,7 @@ def get_history(
     """Every screening with the same `patient_ref` as this one, which is among them."""
     with service.store.read() as tx:
         rows = screenings.search(tx, actor, patient_of=screening_id, before=cursor, limit=limit + 1)
-        visits = [Visit.of(tx, row) for row in rows[:limit]]
+        visits = [Visit.shown(tx, row) for row in rows[:limit]]
     with service.store.write() as tx:
         for visit in visits:
             audit.record(tx, actor, "read", visit.id)

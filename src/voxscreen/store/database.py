@@ -1,18 +1,19 @@
 """Connects to SQLite or PostgreSQL, so that both behave alike."""
 
 import sqlite3
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store.crypto import Key, Keyring
 from voxscreen.store.errors import Damaged
-from voxscreen.store.tables import Installation, Keyed
+from voxscreen.store.tables import KEYED_TABLES, Installation, Keyed
 
 Value = TypeVar("Value", bound=BaseModel)
 
@@ -37,6 +38,19 @@ class Transaction(Session):
 
     def unseal(self, row: Keyed, column: str, kind: type[Value]) -> Value:
         return kind.model_validate_json(_open(row, self.key_of(row), getattr(row, column), column))
+
+    def damaged_rows(self) -> Iterator[str]:
+        """Open every row's key and sealed columns, and yield the table and id of each row in which one fails."""
+        for table in KEYED_TABLES:
+            columns = table.sealed_columns()
+            for row in self.scalars(select(table).options(undefer("*")).execution_options(yield_per=200)):
+                try:
+                    key = self.key_of(row)
+                    for column in columns:
+                        if (sealed := getattr(row, column)) is not None:
+                            key.open(sealed, column)
+                except Damaged:
+                    yield f"{row.__tablename__} {row.id}"
 
 
 def _open(row: Keyed, key: Key, sealed: bytes, context: str) -> bytes:

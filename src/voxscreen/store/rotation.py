@@ -9,9 +9,7 @@ from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Damaged
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Base, Installation, Keyed
-
-_TABLES = [mapper.class_ for mapper in Base.registry.mappers if issubclass(mapper.class_, Keyed)]
+from voxscreen.store.tables import KEYED_TABLES, Installation, Keyed
 
 
 class Rotation(NamedTuple):
@@ -28,14 +26,14 @@ def rotate(store: Store, actor: Actor) -> Rotation:
     with store.write() as tx:
         tx.scalars(select(Installation)).one().master_key_id = key_id
         audit.record(tx, actor, "master_key_rotated")
-    damaged = [name for table in _TABLES for name in _reseal(store, table)]
+    damaged = [name for table in KEYED_TABLES for name in _reseal(store, table)]
     store.scrub()
     return Rotation(key_id, damaged)
 
 
 def check_keys_in_use(tx: Transaction) -> set[str]:
     """Return the ids of the master keys that rows are under, having made sure that this machine has them all."""
-    key_ids = {key_id for table in _TABLES for key_id in tx.scalars(select(table.master_key_id).distinct())}
+    key_ids = {key_id for table in KEYED_TABLES for key_id in tx.scalars(select(table.master_key_id).distinct())}
     return {tx.keyring.get(key_id).id for key_id in key_ids}
 
 

@@ -14,6 +14,7 @@ from voxscreen.result import Outcome
 Status = Literal["queued", "running", "needs_input", "done", "failed"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+_SEALED = {"sealed": True}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -75,6 +76,10 @@ class Keyed(Record):
     def file_name(self) -> str:
         return f"{self.__tablename__}-{self.id}"
 
+    @classmethod
+    def sealed_columns(cls) -> list[str]:
+        return [column.name for column in cls.__table__.columns if column.info == _SEALED]
+
 
 class Installation(Record):
     """The one row that describes this database."""
@@ -129,7 +134,7 @@ class Clinician(Keyed):
 
     __tablename__ = "clinicians"
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), index=True)
-    enrolment: Mapped[bytes]  # sealed
+    enrolment: Mapped[bytes] = mapped_column(info=_SEALED)
 
 
 class Screening(Keyed):
@@ -148,8 +153,8 @@ class Screening(Keyed):
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
     patient_digest: Mapped[bytes | None]
     idempotency_digest: Mapped[bytes | None]
-    submission: Mapped[bytes]  # sealed
-    answer: Mapped[bytes | None] = mapped_column(deferred=True)  # sealed
+    submission: Mapped[bytes] = mapped_column(info=_SEALED)
+    answer: Mapped[bytes | None] = mapped_column(info=_SEALED, deferred=True)
     has_audio: Mapped[bool] = mapped_column(default=True)
 
     status: Mapped[Status] = mapped_column(default="queued")
@@ -163,7 +168,7 @@ class Screening(Keyed):
     forced: Mapped[bool] = mapped_column(default=False)  # no list may show such an outcome without saying so
     finished_at: Mapped[datetime | None]
 
-    followup: Mapped[bytes | None]  # sealed; the next three repeat what queries need of it
+    followup: Mapped[bytes | None] = mapped_column(info=_SEALED)  # the next three repeat what queries need of it
     reviewed: Mapped[bool | None]  # null until there is a result to review
     confirmed_bundle: Mapped[str | None]  # the bundle that made the result, once there is a confirmation
     consented: Mapped[bool] = mapped_column(default=False)
@@ -172,7 +177,7 @@ class Screening(Keyed):
 class Webhook(Keyed):
     __tablename__ = "webhooks"
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), index=True)
-    endpoint: Mapped[bytes]  # sealed
+    endpoint: Mapped[bytes] = mapped_column(info=_SEALED)
     tried_at: Mapped[datetime | None]
     error: Mapped[str | None]
 
@@ -195,7 +200,7 @@ class StoredBundle(Keyed):
     demo: Mapped[bool]
     beats_chance: Mapped[bool]
     description: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
-    layout: Mapped[bytes]  # sealed
+    layout: Mapped[bytes] = mapped_column(info=_SEALED)
 
 
 class LooseFile(Base):
@@ -233,3 +238,6 @@ class Tally(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     label: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[float]
+
+
+KEYED_TABLES = Keyed.__subclasses__()

@@ -2,6 +2,7 @@
 
 import io
 import re
+from uuid import UUID
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from sqlalchemy import delete
 
 from tests.support.browser import button, listen, page_of, places_played
 from tests.support.portal import PASSWORD, activate_model, add_user, result, screened
+from tests.support.rows import spoil
 from voxscreen.models.decode import decode
 from voxscreen.store import queue
 from voxscreen.store.tables import BrowserSession
@@ -169,6 +171,20 @@ def test_a_result_is_reviewed_confirmed_consented_to_found_and_erased(api, clien
     button(page, "Erase this screening").click()
     expect(page.get_by_text("There are no screenings yet")).to_be_visible()
     assert not [url for url in addresses if "patient_ref" in url or "7%2F1" in url]
+
+
+def test_a_damaged_screening_stays_in_the_worklist_until_it_is_erased(api, client, page):
+    sound, damaged = (screened(api, client, patient_ref="p-7") for _ in range(2))
+    spoil(api.store, UUID(damaged[-36:]))
+    page.goto(f"{page_of(sound)}/history")
+    expect(page.get_by_role("heading", level=1)).to_have_text("p-7")
+    page.goto("/")
+    expect(page.get_by_role("link", name="p-7")).to_have_count(1)
+    page.get_by_role("link", name="Damaged record").click()
+    expect(page.get_by_text("cannot be read")).to_be_visible()
+    button(page, "Erase this screening").click()
+    page.wait_for_url("/")
+    expect(page.get_by_role("link", name="Damaged record")).to_have_count(0)
 
 
 def test_the_patients_voice_is_heard_and_chosen(api, client, page, sample):
