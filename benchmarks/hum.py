@@ -25,6 +25,7 @@ from voxscreen.spec import SAMPLE_RATE
 HUM, BUZZ = partial(mains, hertz=60, level=1), partial(mains, hertz=50, level=1, harmonics=40)
 WHINE, FAN = partial(whine, hertz=1000, level=1), partial(whine, hertz=190, level=1, waver=0.01)
 CASES = [("hum", HUM, 15), ("hum", HUM, 0), ("buzz", BUZZ, 15), ("whine", WHINE, 20), ("fan", FAN, 20)]
+CASES += [("fan", FAN, 8)]
 CASES += [("late fan", lambda length: FAN(length) * (np.arange(length) > length / 4), 20)]
 
 

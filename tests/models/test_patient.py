@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
+from tests.support.finding import codes, find, noise, refusal
 from tests.support.formats import encode
 from tests.support.speech import interview, mains, silence, speak, wav, whine
 from voxscreen import spans
@@ -14,28 +15,6 @@ from voxscreen.models.segments import spoken_pieces
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
-
-
-def find(samples, mode="auto", turns=None, clinician=None, **settings):
-    if clinician is not None:
-        clinician = io.BytesIO(clinician if isinstance(clinician, bytes) else wav(clinician))
-    selection = Selection(mode, turns, clinician)
-    audio = decode([io.BytesIO(wav(samples))], max_s=600, channel=selection.channel)
-    return find_speech(audio, selection, ScoringSettings(**settings))
-
-
-def refusal(*arguments, **options):
-    with pytest.raises(Unscorable) as raised:
-        find(*arguments, **options)
-    return raised.value.reason.code
-
-
-def codes(speech):
-    return [warning.code for warning in speech.warnings]
-
-
-def noise(seconds, level):
-    return np.random.default_rng(0).normal(0, level, round(seconds * SAMPLE_RATE))
 
 
 def noisy(samples, snr_db):

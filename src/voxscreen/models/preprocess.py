@@ -15,7 +15,7 @@ from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
 
-PREPROCESSING_VERSION = 6
+PREPROCESSING_VERSION = 7
 """Part of the feature cache's key. Raise it when a recording would become other tensors than before."""
 
 Transcribe = Callable[[Sequence[NDArray[np.float32]], Sequence[float]], list[Transcription]]

@@ -12,8 +12,12 @@ from voxscreen.models.frames import FRAME, FRAME_S, Mask, Samples, map_blocks
 from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
+LEAST_SNR_DB = 10  # the babble of a crowd, with no patient in it, measures up to about 9
+NOISY_SHARE = 0.25
+NOISE_ADVICE = "Record again in a quieter room, with the microphone closer to the patient."
+
 # The first of each pair refuses a recording, and the second warns.
-_SNR_DB = (10, 15)  # the babble of a crowd, with no patient in it, measures up to about 9
+_SNR_DB = (LEAST_SNR_DB, 15)
 _CLIPPED = (0.15, 0.03)
 _FULL_BANDWIDTH_HZ = 6500
 
@@ -73,8 +77,7 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
         raise Unscorable("poor_quality", f"{clipped} {advice}")
     if snr_db < _SNR_DB[0]:
-        advice = "Record again in a quieter room, with the microphone closer to the patient."
-        raise Unscorable("poor_quality", f"{noisy} {advice}")
+        raise Unscorable("poor_quality", f"{noisy} {NOISE_ADVICE}")
     if quality.bandwidth_hz < min_bandwidth_hz:
         advice = "That is typical of a telephone call. Record in the room, at the recorder's high-quality setting."
         raise Unscorable("narrow_band", f"{narrow} {advice}")
@@ -96,7 +99,7 @@ def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
     """Compare the speech around each frame with the quietest moment near it, so that noise may come and go."""
     noise = ndimage.minimum_filter1d(np.convolve(power, np.ones(3) / 3, "same"), _NOISE_FRAMES)[voiced] + _TINY
     speech = ndimage.uniform_filter1d(power[voiced], _NOISE_FRAMES)
-    return float(min(np.percentile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), 25), 99))
+    return float(min(np.quantile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), NOISY_SHARE), 99))
 
 
 def _clipped_share(probes: Iterable[Samples]) -> float:
