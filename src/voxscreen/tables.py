@@ -62,7 +62,7 @@ def parse_number(text: str) -> float | None:
 
 def as_seen(name: str) -> str:
     """Return one spelling for names that look the same: without invisible marks, and with accents joined."""
-    visible = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    visible = "".join(character for character in name if not _is_invisible(character))
     return unicodedata.normalize("NFKC", visible).strip()
 
 
@@ -109,6 +109,10 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     path.touch(mode=0o660)
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file).writerows([header, *(map(_inert, row) for row in rows)])
+
+
+def _is_invisible(character: str) -> bool:
+    return unicodedata.category(character) == "Cf" or character == "\u034f" or "\ufe00" <= character <= "\ufe0f"
 
 
 def _inert(cell: object) -> object:

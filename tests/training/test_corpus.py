@@ -240,7 +240,7 @@ def test_a_fixed_split_is_known_by_its_usual_names_and_needs_both_classes_in_dev
     ]
 
 
-@pytest.mark.parametrize("mark", ["\u200b", "\u200e", "\u00ad", "\ufeff", " \u2060"])
+@pytest.mark.parametrize("mark", ["\u200b", "\u200e", "\u00ad", "\ufeff", "\ufe0f", " \u2060"])
 def test_an_invisible_mark_makes_no_second_speaker_or_fold(tmp_path, rows, mark):
     sound(tmp_path / "audio" / "more.wav")
     more = ("s0", "audio/more.wav", 0, 0, "female", 30.5)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate, cycle, pairwise
 from typing import Any, BinaryIO, Literal
 
@@ -51,11 +50,6 @@ class Audio:
     def seconds(self) -> float:
         """The length of the recording."""
         return len(self.samples) / SAMPLE_RATE
-
-    @cached_property
-    def levels(self) -> NDArray[np.float32]:
-        """The level of each frame."""
-        return frame_levels(self.samples)
 
 
 @dataclass

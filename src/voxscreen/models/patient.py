@@ -11,7 +11,7 @@ from voxscreen.choices import PatientSpeech
 from voxscreen.models.activity import find_voice
 from voxscreen.models.channels import other_turns
 from voxscreen.models.decode import Audio, Channel, decode
-from voxscreen.models.frames import to_spans
+from voxscreen.models.frames import frame_levels, to_spans
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
@@ -48,7 +48,7 @@ class SeveralVoices(Exception):
 
 def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -> Speech:
     """Return the patient's speech. Raises `Unscorable`, or `SeveralVoices`."""
-    levels = audio.levels
+    levels = frame_levels(audio.samples)
     voiced = find_voice(audio.samples, levels)
     voice = to_spans(voiced)
     if selection.turns is not None:
@@ -109,8 +109,8 @@ def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None,
 def _enrol(file: BinaryIO) -> NDArray[np.float32]:
     from voxscreen.models import voices
 
-    audio = decode([file], max_s=_MAX_CLINICIAN_S)
-    windows = voices.Windows.of(audio.samples, to_spans(find_voice(audio.samples, audio.levels)))
+    samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
+    windows = voices.Windows.of(samples, to_spans(find_voice(samples, frame_levels(samples))))
     if spans.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."

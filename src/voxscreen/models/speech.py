@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
-from voxscreen.models.bursts import find_bursts
 from voxscreen.models.decode import PROBE_STEP, Audio
 from voxscreen.models.frames import FRAME, Mask, Samples, frame_levels, to_mask
-from voxscreen.models.quality import NOISE_ADVICE, NOISY_SHARE, Quality, judge, measure
+from voxscreen.models.quality import Quality, judge, measure
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
@@ -49,16 +48,14 @@ class Speech:
 
 
 def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: ScoringSettings) -> Speech:
-    """Join `turns`, less long silences and bursts of noise. `voice` is when anybody speaks. Raises `Unscorable`."""
+    """Join `turns`, less their long silences. `voice` is when anybody speaks. Raises `Unscorable`."""
     voice = spans.intersect(voice, turns)
     turns = spans.intersect(turns, _without_long_silences(voice, audio.seconds))
+    turns = [turn for turn in turns if spans.total([turn]) * SAMPLE_RATE > 2]
     voice = spans.intersect(spans.merge(voice, _BREATH_S), turns)
-    if (distinct_s := _distinct_s(voice, audio)) < settings.min_speech_s:
+    speech_s = spans.total(voice)
+    if (distinct_s := spans.total(spans.subtract(voice, audio.repeated))) < settings.min_speech_s:
         raise too_little_speech(distinct_s, settings)
-    bursts = spans.intersect(turns, find_bursts(audio.levels, to_mask(voice, len(audio.levels))))
-    drowned = _judge_bursts(bursts, voice, audio, settings)
-    turns = [turn for turn in spans.subtract(turns, bursts) if spans.total([turn]) * SAMPLE_RATE > 2]
-    voice = spans.intersect(voice, turns)
 
     samples = np.concatenate([audio.samples[_samples(turn)] for turn in turns])
     probes = (audio.probes[part.start // PROBE_STEP : part.stop // PROBE_STEP + 1] for part in map(_samples, voice))
@@ -68,8 +65,8 @@ def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: Sco
     gain = 10 ** ((_LEVEL_DB - np.percentile(frame_levels(samples)[voiced], 75)) / 20)
     _amplify(samples, float(gain))
     quality = measure(samples, voiced, probes)
-    warnings = [*audio.warnings, *drowned, *judge(quality, settings.min_bandwidth_hz)]
-    return Speech(samples, voiced, turns, audio.seconds, spans.total(voice), quality, warnings)
+    warnings = [*audio.warnings, *judge(quality, settings.min_bandwidth_hz)]
+    return Speech(samples, voiced, turns, audio.seconds, speech_s, quality, warnings)
 
 
 def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:
@@ -80,21 +77,6 @@ def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:
         "Check that the microphone is on and near the patient, and record a longer conversation.",
         speech_s=speech_s,
     )
-
-
-def _distinct_s(voice: list[Span], audio: Audio) -> float:
-    return spans.total(spans.subtract(voice, audio.repeated))
-
-
-def _judge_bursts(bursts: list[Span], voice: list[Span], audio: Audio, settings: ScoringSettings) -> list[Caution]:
-    """Raise `Unscorable` if too little of the speech lies outside `bursts`, and otherwise say what is left out."""
-    if not bursts:
-        return []
-    clear = spans.subtract(voice, bursts)
-    found = f"A loud noise covers {max(spans.total(bursts), 1):.0f} s of the patient's turns."
-    if spans.total(clear) < (1 - NOISY_SHARE) * spans.total(voice) or _distinct_s(clear, audio) < settings.min_speech_s:
-        raise Unscorable("poor_quality", f"{found} {NOISE_ADVICE}")
-    return [Caution(code="noise_left_out", message=f"{found} That part was not scored.")]
 
 
 def _amplify(samples: Samples, gain: float) -> None:
