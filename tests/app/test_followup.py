@@ -1,8 +1,9 @@
 from uuid import UUID
 
 import pytest
+from sqlalchemy import text
 
-from tests.support.portal import actions, result, screened
+from tests.support.portal import actions, activate_model, result, screened
 from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of, spoil
 from tests.support.service import both_databases
 from voxscreen.worker.sweeper import sweep
@@ -99,6 +100,19 @@ def test_a_damaged_row_shows_no_outcome_and_hides_no_other_screening(api, client
     assert client.get(f"{damaged}/fhir").status_code == 500
     client.delete(damaged).raise_for_status()
     assert len(client.get("/v1/screenings").json()["items"]) == 1
+
+
+@pytest.mark.parametrize("damage", ["sealed_key = 'text'", "followup = followup || x'ff'"])
+def test_a_column_of_the_wrong_type_is_damage_like_any_other(api, client, tmp_path, damage):
+    address = screened(api, client, result("positive", activate_model(api.store, tmp_path / "bundle")))
+    client.put(f"{address}/confirmation", json={"diagnosis": "depression"}).raise_for_status()
+    with api.store.write() as tx:
+        tx.execute(text(f"UPDATE screenings SET {damage}"))
+    with api.store.read() as tx:
+        assert list(tx.damaged_rows()) == [f"screenings {address[-36:]}"]
+    assert client.get("/v1/models/active/record").is_success
+    assert client.get("/v1/screenings").json()["items"][0]["damaged"]
+    assert client.delete(address).status_code == 204
 
 
 def test_a_damaged_row_does_not_keep_recordings_past_their_retention(api, client, open_store):

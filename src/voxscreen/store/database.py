@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -48,18 +49,16 @@ class Transaction(Session):
                     key = self.key_of(row)
                     for column in columns:
                         if (sealed := getattr(row, column)) is not None:
-                            key.open(sealed, column)
+                            _open(row, key, sealed, column)
                 except Damaged:
                     yield f"{row.__tablename__} {row.id}"
 
 
-def _open(row: Keyed, key: Key, sealed: bytes, context: str) -> bytes:
-    try:
-        return key.open(sealed, context)
-    except Damaged:
-        raise Damaged(
-            f"The row {row.id} of {row.__tablename__} is damaged. Restore it from a backup, or erase it."
-        ) from None
+def _open(row: Keyed, key: Key, sealed: object, context: str) -> bytes:
+    if isinstance(sealed, bytes):  # SQLite lets a column hold any type
+        with suppress(Damaged):
+            return key.open(sealed, context)
+    raise Damaged(f"The row {row.id} of {row.__tablename__} is damaged. Restore it from a backup, or erase it.")
 
 
 def connect(settings: Settings) -> Engine:
@@ -98,6 +97,7 @@ def _prepare_postgresql(connection: Any, _: object) -> None:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.text_factory = lambda text: text.decode(errors="replace")  # or a damaged row could not even be erased
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 

@@ -127,7 +127,14 @@ def local_record(tx: Transaction, actor: Actor, bundle_id: str) -> Counter[tuple
     needed = load_only(Screening.outcome, Screening.followup, Screening.master_key_id, Screening.sealed_key)
     query = select(Screening).where(Screening.clinic_id == actor.clinic_id, Screening.confirmed_bundle == bundle_id)
     rows = tx.scalars(query.options(needed).execution_options(yield_per=500))
-    return Counter((row.outcome, of(tx, row).diagnosis) for row in rows)
+    return Counter((row.outcome, _readable_diagnosis(tx, row)) for row in rows)
+
+
+def _readable_diagnosis(tx: Transaction, row: Screening) -> Diagnosis | None:
+    try:
+        return of(tx, row).diagnosis
+    except Damaged:
+        return None
 
 
 def _change(tx: Transaction, actor: Actor, row: Screening, action: audit.Action, **fields: Signed | None) -> FollowUp:
