@@ -18,7 +18,7 @@ from scipy.io import wavfile
 
 from benchmarks.recipe import prepare
 from tests.support.speech import whine
-from voxscreen.models import speech
+from voxscreen.models import patient
 from voxscreen.models.decode import decode
 from voxscreen.models.ensemble import segment_logits
 from voxscreen.models.patient import Selection, find_speech
@@ -80,7 +80,7 @@ def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> 
         for name, make in NOISES.items():
             noisy = [with_burst(samples, make(len(samples)), above_db) for samples in recordings]
             for left in ("in", "out"):
-                with patch.object(speech, "find_bursts", return_value=[]) if left == "in" else nullcontext():
+                with patch.object(patient, "find_bursts", return_value=[]) if left == "in" else nullcontext():
                     show(f"{name}, {above_db} dB up, left {left}", score(noisy))
 
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.signal import fftconvolve
 
-from tests.support.finding import codes, find, noise, refusal
+from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.speech import interview, speak, whine
 from voxscreen import spans
+from voxscreen.models.frames import FRAME, to_mask
 from voxscreen.spec import SAMPLE_RATE
 
 NOISES = {
@@ -25,7 +26,7 @@ def with_burst(samples, start_s, end_s, kind="hiss", loudness=1):
 @pytest.mark.parametrize("kind", NOISES)
 def test_speech_under_a_burst_of_noise_is_left_out_and_the_rest_is_scored(kind, loudness):
     samples = with_burst(speak(30), 10, 15, kind, loudness)
-    speech = find(samples, "all")
+    speech = find(samples)
     assert codes(speech) == ["noise_left_out"]
     assert np.allclose(speech.turns, [(0, 10), (15, len(samples) / SAMPLE_RATE)], atol=0.5)
     assert not spans.intersect(speech.turns, [(10, 15)])
@@ -39,12 +40,46 @@ def test_bursts_that_cover_over_a_quarter_of_the_speech_are_refused():
     assert refusal(samples, "all") == "poor_quality"
 
 
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_a_burst_so_loud_that_no_voice_is_found_under_it_counts_too(mode):
+    assert refusal(with_burst(np.tile(speak(30), 2), 15, 40, loudness=30), mode) == "poor_quality"
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_noise_before_or_after_the_conversation_is_only_left_out(after):
+    parts = [noise(20, speak(30).std()), speak(30)]
+    speech = find(np.concatenate(parts[::-1] if after else parts))
+    assert codes(speech) == ["noise_left_out"]
+    assert spans.total(speech.turns) == pytest.approx(len(speak(30)) / SAMPLE_RATE, abs=1)
+
+
+def test_a_turn_that_is_drowned_whole_is_warned_of_whoever_says_whose_it_was():
+    samples, truth, sample = interview()
+    drowned = with_burst(samples, *truth[1], loudness=30)
+    for speech in (find(drowned, clinician=sample), find(drowned, turns=truth)):
+        assert codes(speech) == ["noise_left_out"]
+        assert_is_patient(speech.turns, [truth[0], *truth[2:]])
+
+
+def test_a_burst_on_the_clinicians_channel_does_not_make_their_speech_the_patients():
+    samples, truth, _ = interview()
+    own = np.repeat(to_mask(truth, len(samples) // FRAME + 1), FRAME)[: len(samples)]
+    left, right = samples * np.where(own, 1, 0.15), samples * np.where(own, 0.15, 1)
+    burst = (truth[0][1] - 2, truth[1][0] + 2)
+    right[round(burst[0] * SAMPLE_RATE) :][: round(spans.total([burst]) * SAMPLE_RATE)] += noise(
+        spans.total([burst]), 3 * samples.std()
+    )
+    speech = find(np.stack([left, right], axis=1) / 2, "left")
+    assert codes(speech) == ["noise_left_out"]
+    assert_is_patient(speech.turns, spans.subtract(truth, [burst]))
+
+
 def test_a_burst_that_leaves_too_little_speech_is_named_as_the_cause():
     whole_s = find(speak(30), "all").speech_s
     assert refusal(with_burst(speak(30), 10, 15, loudness=0.6), "all", min_speech_s=whole_s - 2) == "poor_quality"
 
 
-def test_a_burst_in_the_clinicians_turn_changes_nothing():
+def test_a_burst_outside_the_patients_turns_changes_nothing():
     samples, truth, _ = interview()
     speech = find(with_burst(samples, truth[1][0], truth[1][0] + 5), turns=[truth[0], *truth[2:]])
     assert codes(speech) == []

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
-from tests.support.finding import codes, find, noise, refusal
+from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.formats import encode
 from tests.support.speech import interview, mains, silence, speak, wav, whine
 from voxscreen import spans
@@ -19,12 +19,6 @@ from voxscreen.spec import SAMPLE_RATE
 
 def noisy(samples, snr_db):
     return 0.5 * (samples + noise(len(samples) / SAMPLE_RATE, samples.std() * 10 ** (-snr_db / 20)))
-
-
-def assert_is_patient(turns, truth):
-    right = spans.total(spans.intersect(turns, truth))
-    assert right > 0.95 * spans.total(turns)
-    assert right > 0.9 * spans.total(truth)
 
 
 def test_one_clean_voice_is_taken_whole():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.speech import wav
+from voxscreen import spans
 from voxscreen.models.decode import decode
 from voxscreen.models.patient import Selection, find_speech
 from voxscreen.result import Unscorable
@@ -33,3 +34,9 @@ def codes(speech):
 
 def noise(seconds, level):
     return np.random.default_rng(0).normal(0, level, round(seconds * SAMPLE_RATE))
+
+
+def assert_is_patient(turns, truth):
+    right = spans.total(spans.intersect(turns, truth))
+    assert right > 0.95 * spans.total(turns)
+    assert right > 0.9 * spans.total(truth)

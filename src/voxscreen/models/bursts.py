@@ -4,19 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from voxscreen import spans
 from voxscreen.models.frames import FRAME_S, Mask, to_spans
-from voxscreen.models.quality import LEAST_SNR_DB
-from voxscreen.result import Span
+from voxscreen.models.quality import LEAST_SNR_DB, NOISE_ADVICE, NOISY_SHARE
+from voxscreen.result import Caution, Span, Unscorable
 
 _FRAMES = round(4 / FRAME_S)  # in an echoing room, fluent speech can hold its level for less
 _LEAST_SNR = 10 ** (LEAST_SNR_DB / 10)
-_SURE_SNR = 4  # such speech can measure under the least ratio, but not under this one
+_SURE_SNR = 4  # such speech can measure under the least ratio, but hardly under this one
 _RISE = 10  # over the recording's usual noise
 _EDGE_FRAMES = 3
+_PAUSE_S = 10
 
 
 def find_bursts(levels: NDArray[np.float32], voiced: Mask) -> list[Span]:
-    """`levels` are those of `frame_levels`, and `voiced` frames hold the patient's speech.
+    """`levels` are those of `frame_levels`, and `voiced` frames hold the speech that matters.
 
     The noise must rise. Speech that only sinks toward the usual noise stays, since depressed patients speak softly.
     """
@@ -25,7 +27,34 @@ def find_bursts(levels: NDArray[np.float32], voiced: Mask) -> list[Span]:
     power = 10 ** (levels.astype(float) / 10)
     noise = ndimage.minimum_filter1d(ndimage.convolve1d(power, np.ones(3) / 3), _FRAMES)
     snr = ndimage.uniform_filter1d(power, _FRAMES) / noise - 1
-    speech = np.median(ndimage.uniform_filter1d(power[voiced], _FRAMES))
+    speech = np.quantile(ndimage.uniform_filter1d(power[voiced], _FRAMES), NOISY_SHARE)
     loud = noise > max(_RISE * np.percentile(noise[voiced], 10), speech / _LEAST_SNR)
+    loud[: _FRAMES // 2] = loud[-(_FRAMES // 2) :] = False  # half a window proves nothing
     middles = ndimage.binary_propagation(loud & (snr < _SURE_SNR), mask=loud & (snr < _LEAST_SNR))
-    return to_spans(ndimage.maximum_filter1d(middles, _FRAMES + 2 * _EDGE_FRAMES))
+    return to_spans(ndimage.maximum_filter1d(np.append(middles, False), _FRAMES + 2 * _EDGE_FRAMES))
+
+
+def over_speech(bursts: list[Span], voice: list[Span]) -> list[Span]:
+    """Return what may cover speech. No voice is found under a very loud burst, so all in the midst of it count."""
+    clear = spans.subtract(voice, bursts)
+    midst = [(clear[0][0], clear[-1][1])] if clear else []
+    return spans.intersect(bursts, spans.merge([*midst, *voice]))
+
+
+def judge_bursts(bursts: list[Span], voice: list[Span]) -> list[Caution]:
+    """Raise `Unscorable` if `bursts` cover too much of the conversation, and otherwise say what is left out."""
+    if not bursts:
+        return []
+    covered = over_speech(bursts, voice)
+    if spans.total(covered) > NOISY_SHARE * spans.total(spans.merge([*voice, *covered], _PAUSE_S)):
+        raise drowned(bursts)
+    return [Caution(code="noise_left_out", message=f"{_describe(bursts)} Anything said under it was not scored.")]
+
+
+def drowned(bursts: list[Span]) -> Unscorable:
+    """Return the refusal of a recording of which `bursts` leave too little."""
+    return Unscorable("poor_quality", f"{_describe(bursts)} {NOISE_ADVICE}")
+
+
+def _describe(bursts: list[Span]) -> str:
+    return f"A loud noise fills {max(spans.total(bursts), 1):.0f} s of the recording."

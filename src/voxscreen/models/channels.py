@@ -16,14 +16,16 @@ _ECHO_FRAMES = round(1.2 / FRAME_S)
 _ECHO_CORRELATION = 0.7
 
 
-def other_turns(own: Levels, other: Levels, voiced: Mask) -> list[Span] | None:
+def other_turns(own: Levels, other: Levels, voiced: Mask, clear: Mask) -> list[Span] | None:
     """Return the turns of whoever is on the other channel, or None if nobody is, so that the channels say nothing.
 
-    `voiced` is the voice on our own channel.
+    `voiced` is the voice on our own channel. Only `clear` frames, which no noise drowns, say anything.
     """
+    voiced = voiced & clear
     if not voiced.any():
         return []
-    theirs = _dominates(own, other, voiced)
+    theirs = np.zeros(len(own), bool)
+    theirs[clear] = _dominates(own[clear], other[clear], voiced[clear])
     if ndimage.binary_opening(theirs, np.ones(_MIN_TURN_FRAMES, bool)).sum() < _MIN_SHARE * voiced.sum():
         return None
     # Our own voice stays ours under a louder one, unless it is only that one's echo.

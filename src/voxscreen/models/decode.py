@@ -45,6 +45,8 @@ class Audio:
     warnings: list[Caution]
     other_levels: NDArray[np.float32] | None = None
     """If one channel was chosen, the level of the other one in each frame."""
+    bursts: list[Span] = field(default_factory=list)
+    """When a noise drowns the speech. `find_speech` fills it in."""
 
     @property
     def seconds(self) -> float:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from voxscreen import spans
 from voxscreen.choices import PatientSpeech
 from voxscreen.models.activity import find_voice
+from voxscreen.models.bursts import find_bursts, judge_bursts
 from voxscreen.models.channels import other_turns
 from voxscreen.models.decode import Audio, Channel, decode
-from voxscreen.models.frames import frame_levels, to_spans
+from voxscreen.models.frames import frame_levels, to_mask, to_spans
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
@@ -52,12 +53,27 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
     voiced = find_voice(audio.samples, levels)
     voice = to_spans(voiced)
     if selection.turns is not None:
-        return join_turns(audio, _checked(selection.turns, audio, voice, settings), voice, settings)
-    if audio.other_levels is not None and (others := other_turns(levels, audio.other_levels, voiced)) is not None:
-        return join_turns(audio, spans.turns_of(spans.subtract(voice, others), others, audio.seconds), voice, settings)
+        turns = _checked(selection.turns, audio, voice, settings)
+        own = spans.intersect(voice, turns)
+        bursts = spans.intersect(find_bursts(levels, to_mask(own, len(levels))), turns)
+        return join_turns(_marked(audio, bursts, own), turns, voice, settings)
+
+    # A burst would pass for a second voice. On the other channel, it hides whose turn it is.
+    channels = [levels] if audio.other_levels is None else [levels, audio.other_levels]
+    audio = _marked(audio, spans.merge(burst for each in channels for burst in find_bursts(each, voiced)), voice)
+    voice = spans.subtract(voice, audio.bursts)
+    if audio.other_levels is not None:
+        clear = ~to_mask(audio.bursts, len(levels))
+        if (others := other_turns(levels, audio.other_levels, voiced, clear)) is not None:
+            turns = spans.turns_of(spans.subtract(voice, others), others, audio.seconds)
+            return join_turns(audio, turns, voice, settings)
     if selection.patient_speech == "all" or spans.total(voice) < settings.min_speech_s / 2:
         return join_turns(audio, [(0, audio.seconds)], voice, settings)
     return _by_voice(audio, voice, selection.clinician_voice, settings)
+
+
+def _marked(audio: Audio, bursts: list[Span], voice: list[Span]) -> Audio:
+    return replace(audio, bursts=bursts, warnings=[*audio.warnings, *judge_bursts(bursts, voice)])
 
 
 def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
@@ -110,7 +126,9 @@ def _enrol(file: BinaryIO) -> NDArray[np.float32]:
     from voxscreen.models import voices
 
     samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
-    windows = voices.Windows.of(samples, to_spans(find_voice(samples, frame_levels(samples))))
+    levels = frame_levels(samples)
+    voiced = find_voice(samples, levels)
+    windows = voices.Windows.of(samples, spans.subtract(to_spans(voiced), find_bursts(levels, voiced)))
     if spans.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."

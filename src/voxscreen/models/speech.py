@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
+from voxscreen.models.bursts import drowned, over_speech
 from voxscreen.models.decode import PROBE_STEP, Audio
 from voxscreen.models.frames import FRAME, Mask, Samples, frame_levels, to_mask
 from voxscreen.models.quality import Quality, judge, measure
@@ -48,14 +49,17 @@ class Speech:
 
 
 def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: ScoringSettings) -> Speech:
-    """Join `turns`, less their long silences. `voice` is when anybody speaks. Raises `Unscorable`."""
+    """Join `turns`, less long silences and bursts of noise. `voice` is when anybody speaks. Raises `Unscorable`."""
+    hidden_s = spans.total(over_speech(audio.bursts, voice))
+    turns = spans.subtract(turns, audio.bursts) if audio.bursts else turns
     voice = spans.intersect(voice, turns)
     turns = spans.intersect(turns, _without_long_silences(voice, audio.seconds))
     turns = [turn for turn in turns if spans.total([turn]) * SAMPLE_RATE > 2]
     voice = spans.intersect(spans.merge(voice, _BREATH_S), turns)
     speech_s = spans.total(voice)
     if (distinct_s := spans.total(spans.subtract(voice, audio.repeated))) < settings.min_speech_s:
-        raise too_little_speech(distinct_s, settings)
+        noise_is_the_cause = distinct_s + hidden_s >= settings.min_speech_s
+        raise drowned(audio.bursts) if noise_is_the_cause else too_little_speech(distinct_s, settings)
 
     samples = np.concatenate([audio.samples[_samples(turn)] for turn in turns])
     probes = (audio.probes[part.start // PROBE_STEP : part.stop // PROBE_STEP + 1] for part in map(_samples, voice))
