@@ -10,12 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import av
-import numpy as np
-
 from scripts import synthetic
+from scripts.synthetic import write_opus
 from voxscreen.demo import BUNDLE, SAMPLE
-from voxscreen.spec import SAMPLE_RATE
 
 SPEAKERS = 20
 # Small enough to ship in the package, and to download its text model in seconds.
@@ -27,14 +24,6 @@ SETTINGS = (
     "robustness_speakers=0",
     "probe=false",
 )
-
-
-def write_opus(path: Path, samples: np.ndarray) -> None:
-    with av.open(path, "w") as container:
-        stream = container.add_stream("libopus", rate=SAMPLE_RATE, layout="mono", bit_rate=32_000)
-        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-        frame.sample_rate = SAMPLE_RATE
-        container.mux([*stream.encode(frame), *stream.encode(None)])
 
 
 def write_corpus(folder: Path) -> Path:

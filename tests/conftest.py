@@ -1,6 +1,8 @@
-"""What every test shares: repeatable property tests, GPU marks, and the rule that nothing skips in CI."""
+"""What every test shares: repeatable inputs, GPU marks, and the rule that nothing skips in CI."""
 
 import os
+import random
+import sys
 
 import pytest
 from hypothesis import settings
@@ -11,7 +13,19 @@ settings.register_profile("voxscreen", derandomize=True, deadline=None, max_exam
 settings.load_profile("voxscreen")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shuffle", type=int, metavar="SEED", help="Run the files, and their tests, in a random order.")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if (seed := config.getoption("shuffle")) is not None:
+        items.sort(key=lambda item: [random.Random(f"{seed} {key}").random() for key in (item.path.name, item.nodeid)])
+
+
 def pytest_runtest_setup(item):
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
     if item.get_closest_marker("gpu"):
         import torch
 

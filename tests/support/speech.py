@@ -6,25 +6,15 @@ import io
 import wave
 
 import numpy as np
-import platformdirs
-from filelock import FileLock
 
 from scripts import synthetic
 from voxscreen.spec import SAMPLE_RATE
-
-CACHE = platformdirs.user_cache_path("voxscreen-tests") / synthetic.fingerprint()
 
 
 @functools.cache
 def speak(seconds, voice=0, style="lively", seed=0):
     """Return about `seconds` of whole sentences with pauses, as read-only float32 samples."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    path = CACHE / f"{seconds}-{voice}-{style}-{seed}.npy"
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            np.save(f"{path}.part.npy", synthetic.speak(seconds, voice, style, seed))
-            path.with_name(f"{path.name}.part.npy").rename(path)
-    samples = np.load(path)
+    samples = synthetic.speak(seconds, voice, style, seed)
     samples.flags.writeable = False
     return samples
 
