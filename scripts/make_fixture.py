@@ -2,7 +2,8 @@
 
     python -m scripts.make_fixture
 
-Run it once for each release, and never again for one that is out. The voices are synthetic, and the keys guard nothing.
+Run it when a stored format changes, and never again for that release. The voices are synthetic, and the keys
+guard nothing.
 """
 
 import json
@@ -18,11 +19,11 @@ from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
 from tests.support.formats import encode
 from tests.support.portal import PASSWORD, add_user
+from tests.support.releases import FIXTURES
 from tests.support.speech import speak
 from voxscreen import demo
 from voxscreen.models.bundle import read_bundle
 
-FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 SETTINGS = {"min_speech_s": 4, "audio_retention_days": 36_500}
 USER = "anna"
 PORTAL = "https://portal.invalid"

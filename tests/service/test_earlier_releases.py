@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from scripts.make_fixture import FIXTURES, SETTINGS
+from scripts.make_fixture import SETTINGS
 from tests.support.deployment import Deployment
+from tests.support.releases import FIXTURES, RELEASES
 
 
 def holds(answer, earlier):
@@ -16,7 +17,7 @@ def holds(answer, earlier):
     return answer == earlier
 
 
-@pytest.mark.parametrize("release", sorted(path.parent.name for path in FIXTURES.glob("*/answers.json")))
+@pytest.mark.parametrize("release", RELEASES)
 def test_the_database_vault_and_bundle_of_a_release_still_work(release, tmp_path):
     shutil.copytree(FIXTURES / release, tmp_path, dirs_exist_ok=True)
     earlier = json.loads((tmp_path / "answers.json").read_text())
