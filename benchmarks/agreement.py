@@ -16,10 +16,10 @@ import typer
 from faster_whisper import decode_audio
 from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 from voxscreen.models.device import choose_device
-from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.whisper import engines
 from voxscreen.models.whisper.arithmetic import Arithmetic
 from voxscreen.models.whisper.transcriber import Transcriber

@@ -18,11 +18,11 @@ from scipy.io import wavfile
 
 from benchmarks.recipe import prepare
 from tests.support.speech import whine
-from voxscreen.models import patient
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import segment_logits
-from voxscreen.models.patient import Selection, find_speech
 from voxscreen.models.preprocess import Preprocessor
+from voxscreen.models.speakers import patient
+from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from scipy.io import wavfile
 
-from voxscreen.models.bundle import Thresholds
-from voxscreen.models.features import POOLED
+from voxscreen.bundle import Thresholds
+from voxscreen.models.features.extractor import POOLED
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.shortcuts import audit_shortcuts

@@ -15,10 +15,10 @@ from faster_whisper import decode_audio
 from scipy.io import wavfile
 
 from tests.support.speech import mains, whine
-from voxscreen.models import decode
-from voxscreen.models.bundle import read_bundle
-from voxscreen.models.patient import Selection
+from voxscreen.bundle import read_bundle
+from voxscreen.models.audio import decode
 from voxscreen.models.screener import Screener
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 

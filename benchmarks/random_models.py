@@ -9,7 +9,7 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 
 from voxscreen import demo
-from voxscreen.models.bundle import MODEL_CARD, Bundle, Widths, read_bundle, seal_bundle
+from voxscreen.bundle import MODEL_CARD, Bundle, Widths, read_bundle, seal_bundle
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.models.pretrained import fetch
 from voxscreen.models.whisper.checkpoint import read_checkpoint

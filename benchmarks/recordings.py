@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from voxscreen import demo
-from voxscreen.models.decode import decode
-from voxscreen.models.patient import Selection, find_speech
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.settings import ScoringSettings
 
 FORMATS = {

@@ -18,11 +18,11 @@ from faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
 from benchmarks import random_models
 from voxscreen.models import screener
 from voxscreen.models.ensemble import Ensemble
-from voxscreen.models.features import FeatureExtractor
+from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.network import Network, collate
-from voxscreen.models.patient import Selection
 from voxscreen.models.pretrained import fetch
 from voxscreen.models.segments import cut
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.convert import converted
 from voxscreen.models.whisper.fast import FastEngine

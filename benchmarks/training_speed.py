@@ -15,10 +15,10 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from voxscreen.models.bundle import Widths
+from voxscreen.bundle import Widths
 from voxscreen.models.device import choose_device
 from voxscreen.models.ensemble import FoldModel, segment_logits
-from voxscreen.models.features import SegmentFeatures
+from voxscreen.models.features.extractor import SegmentFeatures
 from voxscreen.models.network import Network, Padded, collate, sequences
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture

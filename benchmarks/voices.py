@@ -15,10 +15,10 @@ from scipy.io import wavfile
 from scipy.signal import fftconvolve
 
 from voxscreen import spans
-from voxscreen.models.activity import find_voice
-from voxscreen.models.decode import decode
-from voxscreen.models.frames import frame_levels, to_spans
-from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.audio.frames import frame_levels, to_spans
+from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

@@ -22,7 +22,7 @@ from tests.support.portal import PASSWORD, add_user
 from tests.support.releases import FIXTURES
 from tests.support.speech import speak
 from voxscreen import demo
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 
 SETTINGS = {"min_speech_s": 4, "audio_retention_days": 36_500}
 USER = "anna"

@@ -55,7 +55,7 @@ def shared(pytestconfig):
 @pytest.fixture(scope="session")
 def screener():
     from voxscreen import demo
-    from voxscreen.models.bundle import read_bundle
+    from voxscreen.bundle import read_bundle
     from voxscreen.models.screener import Screener
     from voxscreen.settings import ScoringSettings
 

@@ -11,9 +11,9 @@ import uvicorn
 
 from voxscreen import demo
 from voxscreen.app.factory import create_app
+from voxscreen.bundle import read_bundle
 from voxscreen.errors import BadInput
 from voxscreen.logs import configure_logging
-from voxscreen.models.bundle import read_bundle
 from voxscreen.store.store import Store
 from voxscreen.worker.sweeper import sweep_until
 from voxscreen.worker.worker import Worker

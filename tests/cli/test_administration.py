@@ -13,10 +13,10 @@ from tests.support.portal import screened
 from tests.support.rows import enqueue, member, row_of, spoil
 from tests.support.servers import free_ports
 from voxscreen import demo
+from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.doctor import examine
 from voxscreen.errors import BadBundle, BadInput, VoxscreenError
-from voxscreen.models.bundle import read_bundle
 from voxscreen.store import accounts, bundles, screenings
 from voxscreen.store.errors import Conflict, KeyUnavailable, NotFound
 

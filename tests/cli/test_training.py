@@ -15,12 +15,12 @@ from typer.testing import CliRunner
 from tests.support import corpora
 from tests.support.features import QUICK
 from tests.support.speech import silence, wav, write_corpus
+from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.demo import BUNDLE
 from voxscreen.errors import BadInput
-from voxscreen.models.bundle import read_bundle
-from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.settings import ScoringSettings
 
 SETTINGS = QUICK | {"text_model": "sentence-transformers/all-MiniLM-L6-v2"}

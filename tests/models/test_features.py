@@ -6,9 +6,9 @@ import transformers
 
 from tests.support.speech import speak
 from voxscreen.errors import BadInput
-from voxscreen.models.descriptors import describe_prosody, describe_wording
-from voxscreen.models.features import FeatureExtractor
-from voxscreen.models.mel import LogMel
+from voxscreen.models.features.descriptors import describe_prosody, describe_wording
+from voxscreen.models.features.extractor import FeatureExtractor
+from voxscreen.models.features.mel import LogMel
 from voxscreen.models.pretrained import fetch
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec

@@ -9,8 +9,8 @@ from contextlib import suppress
 import pytest
 
 from voxscreen import spans
-from voxscreen.models.decode import decode
-from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import read_turns
 

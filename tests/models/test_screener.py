@@ -9,10 +9,10 @@ from scipy.special import expit
 from tests.support.bundles import clinical_copy
 from tests.support.speech import interview, silence, speak, wav
 from voxscreen import demo
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 from voxscreen.models.ensemble import Ensemble
-from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import NeedsInput
 from voxscreen.settings import ScoringSettings
 

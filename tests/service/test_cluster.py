@@ -11,7 +11,7 @@ from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
 from tests.support.servers import Postgres, Redis, until
 from tests.support.service import skip_if_missing
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@
 
 import shutil
 
+from voxscreen.bundle import read_bundle, seal_bundle
 from voxscreen.demo import BUNDLE
-from voxscreen.models.bundle import read_bundle, seal_bundle
 
 
 def clinical_copy(folder, *, beats_chance=True, **changes):

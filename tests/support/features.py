@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
-from voxscreen.models.features import POOLED, SegmentFeatures
+from voxscreen.models.features.extractor import POOLED, SegmentFeatures
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.speakers import Corpus, Speaker
 from voxscreen.training.crossval import CrossValidation

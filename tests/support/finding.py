@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.speech import wav
 from voxscreen import spans
-from voxscreen.models.decode import decode
-from voxscreen.models.patient import Selection, find_speech
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

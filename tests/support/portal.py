@@ -8,7 +8,7 @@ from threading import Event, Thread
 import httpx
 
 from tests.support.bundles import clinical_copy
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 from voxscreen.result import ModelRef, Reason, Result, ScoredSegment
 from voxscreen.store import accounts, bundles, users
 from voxscreen.store.audit import Actor

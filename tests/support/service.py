@@ -15,7 +15,7 @@ from tests.support.portal import Receiver
 from tests.support.servers import S3, MissingProgram, Postgres
 from voxscreen import demo
 from voxscreen.app.factory import create_app
-from voxscreen.models.bundle import read_bundle
+from voxscreen.bundle import read_bundle
 from voxscreen.result import ModelRef, Result, ScoredSegment
 from voxscreen.settings import Settings
 from voxscreen.store import queue

@@ -6,7 +6,7 @@ from scipy import signal
 
 from tests.support.features import QUIET, cross_validation, speakers
 from tests.support.speech import speak
-from voxscreen.models.quality import Quality
+from voxscreen.models.audio.quality import Quality
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import lossy_coding, noise, telephone

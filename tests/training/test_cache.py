@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from tests.support.speech import interview, speak, wav
+from voxscreen.bundle import read_bundle
 from voxscreen.demo import BUNDLE
-from voxscreen.models.bundle import read_bundle
-from voxscreen.models.decode import decode
-from voxscreen.models.patient import Selection, find_speech
+from voxscreen.models.audio.decode import decode
 from voxscreen.models.preprocess import Preprocessor
+from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained
 from voxscreen.training.cache import FeatureCache

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.speech import speak
-from voxscreen.models.frames import frame_levels
+from voxscreen.models.audio.frames import frame_levels
 from voxscreen.training.conditions import rerecord
 
 

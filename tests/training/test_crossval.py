@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from tests.support.features import QUIET, WIDTH, all_folds, cross_validation, segment, speakers
-from voxscreen.models.bundle import Thresholds, Widths
+from voxscreen.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, segment_logits
-from voxscreen.models.features import POOLED
+from voxscreen.models.features.extractor import POOLED
 from voxscreen.spec import Architecture
 from voxscreen.training import metrics
 from voxscreen.training.crossval import mean_logit

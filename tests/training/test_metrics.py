@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
+from voxscreen.bundle import Thresholds
 from voxscreen.estimates import predictive_values
-from voxscreen.models.bundle import Thresholds
 from voxscreen.training import metrics
 from voxscreen.training.corpus.speakers import Speaker
 

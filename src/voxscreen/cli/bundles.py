@@ -19,7 +19,7 @@ def add(
     force: Force = False,
 ) -> None:
     """Verify a bundle and copy it into the vault."""
-    from voxscreen.models.bundle import read_bundle
+    from voxscreen.bundle import read_bundle
     from voxscreen.store import bundles
 
     bundle = read_bundle(folder)

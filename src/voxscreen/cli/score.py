@@ -27,10 +27,10 @@ def score(
     ] = None,
 ) -> None:
     """Screen recordings on this machine, without a server."""
+    from voxscreen.bundle import read_bundle
     from voxscreen.errors import BadInput
-    from voxscreen.models.bundle import read_bundle
-    from voxscreen.models.patient import Selection
     from voxscreen.models.screener import Screener
+    from voxscreen.models.speakers.patient import Selection
     from voxscreen.result import NeedsInput
     from voxscreen.settings import ScoringSettings
     from voxscreen.turns import check_selection, read_turns

@@ -116,7 +116,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Test a bundle on another corpus."""
-    from voxscreen.models.bundle import read_bundle
+    from voxscreen.bundle import read_bundle
 
     model = read_bundle(bundle)
     corpus = _usable(_read(path, for_training=False))

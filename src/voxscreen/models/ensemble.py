@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from voxscreen.bundle import Bundle, Widths
 from voxscreen.errors import BadBundle
-from voxscreen.models.bundle import Bundle, Widths
 from voxscreen.models.device import choose_device
-from voxscreen.models.features import SegmentFeatures
+from voxscreen.models.features.extractor import SegmentFeatures
 from voxscreen.models.network import Network, Padded, collate, sequences
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from voxscreen.models.features import SegmentFeatures
+from voxscreen.models.features.extractor import SegmentFeatures
 from voxscreen.spec import Architecture
 
 CUDA_ROWS = 8

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voxscreen.models.features import FeatureExtractor, SegmentFeatures
+from voxscreen.models.features.extractor import FeatureExtractor, SegmentFeatures
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speech import Speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription

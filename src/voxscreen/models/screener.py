@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit
 
 from voxscreen import spans
-from voxscreen.models.activity import find_voice
-from voxscreen.models.bundle import Bundle
-from voxscreen.models.decode import Audio, decode
-from voxscreen.models.frames import frame_levels
-from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.bundle import Bundle
+from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.decode import Audio, decode
+from voxscreen.models.audio.frames import frame_levels
 from voxscreen.models.segments import spoken_pieces
+from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
 from voxscreen.models.speech import Speech
 from voxscreen.result import (
     FORCED,
@@ -63,7 +63,7 @@ class Screener:
 
     def warm_up(self) -> None:
         """Run every model once: a missing GPU library shows only then."""
-        from voxscreen.models.voiceprints import embed
+        from voxscreen.models.speakers.embedding import embed
 
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
         find_voice(noise, frame_levels(noise))

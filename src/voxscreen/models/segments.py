@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voxscreen.models.frames import FRAME, FRAME_S
+from voxscreen.models.audio.frames import FRAME, FRAME_S
 from voxscreen.models.speech import Speech
 from voxscreen.spec import SAMPLE_RATE
 

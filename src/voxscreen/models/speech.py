@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
-from voxscreen.models.bursts import drowned, over_speech
-from voxscreen.models.decode import PROBE_STEP, Audio
-from voxscreen.models.frames import FRAME, Mask, Samples, frame_levels, to_mask
-from voxscreen.models.quality import Quality, judge, measure
+from voxscreen.models.audio.bursts import drowned, over_speech
+from voxscreen.models.audio.decode import PROBE_STEP, Audio
+from voxscreen.models.audio.frames import FRAME, Mask, Samples, frame_levels, to_mask
+from voxscreen.models.audio.quality import Quality, judge, measure
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 from voxscreen import spans
-from voxscreen.models.decode import decode
-from voxscreen.models.features import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
-from voxscreen.models.patient import Selection, find_speech
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.features.extractor import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.segments import spoken_pieces
+from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.models.speech import Speech, too_little_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings

@@ -9,8 +9,8 @@ import torch
 from pydantic import BaseModel
 from rich.progress import Progress
 
+from voxscreen.bundle import Thresholds, Widths
 from voxscreen.errors import BadBundle, BadInput
-from voxscreen.models.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
 from voxscreen.training.batches import Loader
 from voxscreen.training.config import Config, Recipe

@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import logit, softmax
 from sklearn.utils.class_weight import compute_sample_weight
 
-from voxscreen.models.bundle import Thresholds
+from voxscreen.bundle import Thresholds
 from voxscreen.training.config import Recipe
 
 _SHARES = np.linspace(0.01, 0.99, 50)

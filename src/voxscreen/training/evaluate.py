@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from voxscreen.bundle import Bundle
 from voxscreen.errors import BadInput
-from voxscreen.models.bundle import Bundle
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts

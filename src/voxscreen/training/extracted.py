@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from voxscreen.models.features import POOLED, SegmentFeatures
+from voxscreen.models.features.extractor import POOLED, SegmentFeatures
 from voxscreen.training.corpus.speakers import Speaker
 
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from voxscreen.errors import BadInput
-from voxscreen.models.bundle import (
+from voxscreen.bundle import (
     CONTENTS,
     MODEL_CARD,
     Bundle,
@@ -17,6 +16,7 @@ from voxscreen.models.bundle import (
     read_bundle,
     seal_bundle,
 )
+from voxscreen.errors import BadInput
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts

@@ -9,10 +9,10 @@ from shutil import copyfileobj
 
 from filelock import FileLock
 
+from voxscreen.bundle import Bundle, read_bundle
 from voxscreen.errors import BadBundle
-from voxscreen.models.bundle import Bundle, read_bundle
-from voxscreen.models.patient import Selection
 from voxscreen.models.screener import Screener
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import NeedsInput
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to

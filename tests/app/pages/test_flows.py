@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from tests.support.browser import button, listen, page_of, places_played
 from tests.support.portal import PASSWORD, activate_model, add_user, result, screened
 from tests.support.rows import spoil
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.store import queue
 from voxscreen.store.tables import BrowserSession
 

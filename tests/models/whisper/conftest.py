@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from voxscreen import demo
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.mel import WINDOW_SAMPLES, LogMel
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec

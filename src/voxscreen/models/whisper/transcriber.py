@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxscreen.models.activity import find_voice
+from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.frames import frame_levels
 from voxscreen.models.device import choose_device
-from voxscreen.models.frames import frame_levels
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import load_engine
 from voxscreen.models.whisper.guard import spoken

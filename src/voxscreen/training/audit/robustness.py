@@ -10,7 +10,7 @@ from rich.progress import Progress
 from scipy import signal
 
 from voxscreen.estimates import Estimate
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from voxscreen.errors import BadInput
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.training.corpus.androids import is_androids, read_androids

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from voxscreen.bundle import Thresholds
 from voxscreen.estimates import Estimate, Figures, beats_chance, predictive_values
-from voxscreen.models.bundle import Thresholds
 from voxscreen.spec import Spec
 from voxscreen.tables import write_table
 from voxscreen.training import metrics

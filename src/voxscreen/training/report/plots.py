@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
-from voxscreen.models.bundle import Thresholds
+from voxscreen.bundle import Thresholds
 from voxscreen.training.crossval import Fold
 from voxscreen.training.metrics import Prediction
 

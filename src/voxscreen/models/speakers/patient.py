@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from voxscreen import spans
 from voxscreen.choices import PatientSpeech
-from voxscreen.models.activity import find_voice
-from voxscreen.models.bursts import find_bursts, judge_bursts
-from voxscreen.models.channels import other_turns
-from voxscreen.models.decode import Audio, Channel, decode
-from voxscreen.models.frames import frame_levels, to_mask, to_spans
+from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.bursts import find_bursts, judge_bursts
+from voxscreen.models.audio.decode import Audio, Channel, decode
+from voxscreen.models.audio.frames import frame_levels, to_mask, to_spans
+from voxscreen.models.speakers.channels import other_turns
 from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
@@ -95,13 +95,13 @@ def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: Scori
 
 
 def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None, settings: ScoringSettings) -> Speech:
-    from voxscreen.models import voices  # loads torch
+    from voxscreen.models.speakers import diarization  # loads torch
 
-    windows = voices.Windows.of(audio.samples, voice)
+    windows = diarization.Windows.of(audio.samples, voice)
     theirs = None
     if clinician_voice is not None:
         try:
-            theirs = voices.find_clinician(windows, _enrol(clinician_voice))
+            theirs = diarization.find_clinician(windows, _enrol(clinician_voice))
             warning = Caution(
                 code="clinician_not_heard", message="The clinician's voice was not found in the recording."
             )
@@ -111,28 +111,28 @@ def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None,
             audio = replace(audio, warnings=[*audio.warnings, warning])
     if theirs is not None and not theirs.all():
         rest = windows.where(~theirs)
-        if len(voices.group_voices(rest, voices.SURELY_TWO)) == 1:
+        if len(diarization.group_voices(rest, diarization.SURELY_TWO)) == 1:
             return join_turns(audio, rest.turns(windows, audio.seconds), voice, settings)
 
     # This comes first, so that nobody is asked about a recording that cannot be scored anyway.
     speech = join_turns(audio, [(0, audio.seconds)], voice, settings)
-    groups = voices.group_voices(windows, voices.MAYBE_TWO)
+    groups = diarization.group_voices(windows, diarization.MAYBE_TWO)
     if len(groups) > 1 or theirs is not None:
         raise SeveralVoices([group.turns(windows, audio.seconds) for group in groups], voice, audio.warnings)
     return speech
 
 
 def _enrol(file: BinaryIO) -> NDArray[np.float32]:
-    from voxscreen.models import voices
+    from voxscreen.models.speakers import diarization
 
     samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
     levels = frame_levels(samples)
     voiced = find_voice(samples, levels)
-    windows = voices.Windows.of(samples, spans.subtract(to_spans(voiced), find_bursts(levels, voiced)))
+    windows = diarization.Windows.of(samples, spans.subtract(to_spans(voiced), find_bursts(levels, voiced)))
     if spans.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."
         )
-    if len(voices.group_voices(windows, voices.LIKELY_TWO)) > 1:
+    if len(diarization.group_voices(windows, diarization.LIKELY_TWO)) > 1:
         raise Unscorable("several_speakers", "Its recording seems to hold two people. Record the clinician alone.")
     return windows.prints

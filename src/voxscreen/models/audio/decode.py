@@ -11,10 +11,10 @@ import numpy as np
 from av.audio.stream import AudioStream
 from numpy.typing import NDArray
 
-from voxscreen.models.container import Opened, cut_short, open_recording, unreadable
-from voxscreen.models.frames import FRAME, Samples, frame_levels
-from voxscreen.models.hum import remove_hum
-from voxscreen.models.whine import remove_whine
+from voxscreen.models.audio.container import Opened, cut_short, open_recording, unreadable
+from voxscreen.models.audio.frames import FRAME, Samples, frame_levels
+from voxscreen.models.audio.hum import remove_hum
+from voxscreen.models.audio.whine import remove_whine
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voxscreen.models.frames import Mask, Samples, map_blocks
+from voxscreen.models.audio.frames import Mask, Samples, map_blocks
 
 _SURE, _MAYBE = 0.5, 0.25  # a stretch must reach the first, and lasts while it stays above the second
 _TARGET_DB = -20

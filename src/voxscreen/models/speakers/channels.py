@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voxscreen.models.frames import FRAME_S, Mask, to_spans
+from voxscreen.models.audio.frames import FRAME_S, Mask, to_spans
 from voxscreen.result import Span
 
 Levels = NDArray[np.float32]

@@ -8,10 +8,10 @@ from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.formats import encode
 from tests.support.speech import interview, mains, silence, speak, wav, whine
 from voxscreen import spans
-from voxscreen.models.decode import decode
-from voxscreen.models.frames import to_mask
-from voxscreen.models.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.audio.frames import to_mask
 from voxscreen.models.segments import spoken_pieces
+from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.formats import encode
 from tests.support.speech import silence, wav
-from voxscreen.models.decode import decode
+from voxscreen.models.audio.decode import decode
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.speech import mains, silence, speak
-from voxscreen.models.frames import FRAME
-from voxscreen.models.hum import remove_hum
+from voxscreen.models.audio.frames import FRAME
+from voxscreen.models.audio.hum import remove_hum
 from voxscreen.spec import SAMPLE_RATE
 
 

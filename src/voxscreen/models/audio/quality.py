@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from voxscreen.models.frames import FRAME, FRAME_S, Mask, Samples, map_blocks
+from voxscreen.models.audio.frames import FRAME, FRAME_S, Mask, Samples, map_blocks
 from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from voxscreen.models.frames import FRAME, Samples, map_blocks
+from voxscreen.models.audio.frames import FRAME, Samples, map_blocks
 from voxscreen.spec import SAMPLE_RATE
 
 Floats = NDArray[np.float32]

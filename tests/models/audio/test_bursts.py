@@ -5,7 +5,7 @@ from scipy.signal import fftconvolve
 from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.speech import interview, speak, whine
 from voxscreen import spans
-from voxscreen.models.frames import FRAME, to_mask
+from voxscreen.models.audio.frames import FRAME, to_mask
 from voxscreen.spec import SAMPLE_RATE
 
 NOISES = {

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.speech import silence, speak, wav, whine
-from voxscreen.models.decode import decode
-from voxscreen.models.frames import FRAME
-from voxscreen.models.whine import remove_whine
+from voxscreen.models.audio.decode import decode
+from voxscreen.models.audio.frames import FRAME
+from voxscreen.models.audio.whine import remove_whine
 from voxscreen.spec import SAMPLE_RATE
 
 

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from voxscreen import spans
-from voxscreen.models.frames import FRAME_S, Mask, to_spans
-from voxscreen.models.quality import LEAST_SNR_DB, NOISE_ADVICE, NOISY_SHARE
+from voxscreen.models.audio.frames import FRAME_S, Mask, to_spans
+from voxscreen.models.audio.quality import LEAST_SNR_DB, NOISE_ADVICE, NOISY_SHARE
 from voxscreen.result import Caution, Span, Unscorable
 
 _FRAMES = round(4 / FRAME_S)  # in an echoing room, fluent speech can hold its level for less

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from voxscreen.errors import BadInput, ModelUnavailable
-from voxscreen.models.descriptors import describe_prosody, describe_wording
 from voxscreen.models.device import choose_device
-from voxscreen.models.mel import LogMel
+from voxscreen.models.features.descriptors import describe_prosody, describe_wording
+from voxscreen.models.features.mel import LogMel
 from voxscreen.models.pretrained import fetch
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import spans
-from voxscreen.models.frames import Mask, Samples
-from voxscreen.models.voiceprints import embed
+from voxscreen.models.audio.frames import Mask, Samples
+from voxscreen.models.speakers.embedding import embed
 from voxscreen.result import Span
 
 Prints = NDArray[np.float32]

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torchaudio.transforms import MelSpectrogram
 
-from voxscreen.models.frames import Samples
+from voxscreen.models.audio.frames import Samples
 from voxscreen.result import Span
 from voxscreen.spec import SAMPLE_RATE
 

@@ -7,9 +7,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from tests.support.bundles import clinical_copy
+from voxscreen.bundle import CHECKSUMS, CONTENTS, FORMAT, Thresholds, read_bundle, seal_bundle
 from voxscreen.demo import BUNDLE
 from voxscreen.errors import BadBundle
-from voxscreen.models.bundle import CHECKSUMS, CONTENTS, FORMAT, Thresholds, read_bundle, seal_bundle
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture
@@ -95,5 +95,5 @@ def test_exactly_one_half_is_negative():
 
 
 def test_reading_a_bundle_does_not_import_torch():
-    code = "import sys, voxscreen.models.bundle; sys.exit('torch' in sys.modules)"
+    code = "import sys, voxscreen.bundle; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

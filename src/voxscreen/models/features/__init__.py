@@ -1,0 +1,1 @@
+"""What the network and the linear heads read of a segment."""
