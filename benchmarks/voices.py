@@ -14,7 +14,7 @@ import numpy as np
 from scipy.io import wavfile
 from scipy.signal import fftconvolve
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.activity import find_voice
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.audio.frames import frame_levels, to_spans
@@ -56,12 +56,12 @@ def scored_turns(samples, clinician=None):
 
 
 def purity_and_kept(turns, truth):
-    right = spans.total(spans.intersect(turns, truth))
-    return right / spans.total(turns), right / spans.total(truth)
+    right = timeline.total(timeline.intersect(turns, truth))
+    return right / timeline.total(turns), right / timeline.total(truth)
 
 
 def sentences(samples):
-    voice = spans.merge(to_spans(find_voice(samples, frame_levels(samples))), 0.15)
+    voice = timeline.merge(to_spans(find_voice(samples, frame_levels(samples))), 0.15)
     cuts = [round((end + start) / 2 * SAMPLE_RATE) for (_, end), (start, _) in pairwise(voice)]
     return np.split(samples, cuts)
 
@@ -76,7 +76,7 @@ def splice(patient, clinician):
         start = sum(map(len, parts))
         parts += [patient.pop(0) for _ in range(rng.integers(2, 6)) if patient]
         truth.append((start / SAMPLE_RATE, sum(map(len, parts)) / SAMPLE_RATE))
-    return np.concatenate(parts), spans.merge(truth), sample
+    return np.concatenate(parts), timeline.merge(truth), sample
 
 
 for path in sorted(options.folder.glob("interviews/?.opus")):

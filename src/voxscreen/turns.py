@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Span
@@ -69,7 +69,7 @@ def read_turns(data: bytes, *, name: str = "the turns file") -> list[Span]:
             raise row.error(
                 f"{speaker!r} may be the patient. Write `patient` if so, and if not, a plain role such as `nurse`."
             )
-    return spans.subtract(patient, others)
+    return timeline.subtract(patient, others)
 
 
 def _may_be_patient(speaker: str) -> bool:

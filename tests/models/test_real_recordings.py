@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
 from voxscreen.settings import ScoringSettings
@@ -53,9 +53,9 @@ def test_an_interview_is_never_a_mix_and_the_clinicians_voice_finds_the_patient(
     with path.with_suffix(".clinician.opus").open("rb") as voice:
         turns = turns_of(path, clinician_voice=voice)
     truth = read_turns(path.with_suffix(".turns.csv").read_bytes())
-    right = spans.total(spans.intersect(turns, truth))
-    assert right >= 0.95 * spans.total(turns)
-    assert right >= 0.75 * spans.total(truth)
+    right = timeline.total(timeline.intersect(turns, truth))
+    assert right >= 0.95 * timeline.total(turns)
+    assert right >= 0.75 * timeline.total(truth)
 
 
 def test_few_lone_voices_are_queried(shared):

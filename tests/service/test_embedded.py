@@ -21,7 +21,7 @@ from tests.support.rows import bytes_on_disk, row_of
 from tests.support.servers import program, until
 from tests.support.service import skip_if_missing
 from tests.support.speech import interview, speak, wav
-from voxscreen import demo, spans
+from voxscreen import demo, timeline
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def client(embedded, request):
 
 def share_of(turns, truth):
     turns = [tuple(turn) for turn in turns]
-    return spans.total(spans.intersect(turns, truth)) / spans.total(turns)
+    return timeline.total(timeline.intersect(turns, truth)) / timeline.total(turns)
 
 
 def test_an_upload_gets_the_result_that_score_prints(embedded, client, sample):

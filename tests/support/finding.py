@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.speech import wav
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.result import Unscorable
@@ -37,6 +37,6 @@ def noise(seconds, level):
 
 
 def assert_is_patient(turns, truth):
-    right = spans.total(spans.intersect(turns, truth))
-    assert right > 0.95 * spans.total(turns)
-    assert right > 0.9 * spans.total(truth)
+    right = timeline.total(timeline.intersect(turns, truth))
+    assert right > 0.95 * timeline.total(turns)
+    assert right > 0.9 * timeline.total(truth)

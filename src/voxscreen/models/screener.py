@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.bundle import Bundle
 from voxscreen.models.audio.activity import find_voice
 from voxscreen.models.audio.decode import Audio, decode
@@ -157,7 +157,7 @@ class Screener:
             Voice(
                 id=str(number),
                 turns=[_rounded(turn) for turn in turns],
-                speech_seconds=round(spans.total(spans.intersect(turns, several.voice)), 2),
+                speech_seconds=round(timeline.total(timeline.intersect(turns, several.voice)), 2),
                 words=self._quote(audio, turns, several.voice),
             )
             for number, turns in enumerate(several.turns, start=1)
@@ -165,7 +165,7 @@ class Screener:
 
     def _quote(self, audio: Audio, turns: list[Span], voice: list[Span]) -> str:
         """Return the first words of the longest turn."""
-        spoken = spans.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], voice)
+        spoken = timeline.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], voice)
         start_s = max(spoken[0][0] - 0.1, 0)
         end_s = min(spoken[-1][1], start_s + _QUOTE_S)
         samples = audio.samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)].astype(np.float32)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.bursts import drowned, over_speech
 from voxscreen.models.audio.decode import PROBE_STEP, Audio
 from voxscreen.models.audio.frames import FRAME, Mask, Samples, frame_levels, to_mask
@@ -50,14 +50,14 @@ class Speech:
 
 def join_turns(audio: Audio, turns: list[Span], voice: list[Span], settings: ScoringSettings) -> Speech:
     """Join `turns`, less long silences and bursts of noise. `voice` is when anybody speaks. Raises `Unscorable`."""
-    hidden_s = spans.total(over_speech(audio.bursts, voice))
-    turns = spans.subtract(turns, audio.bursts) if audio.bursts else turns
-    voice = spans.intersect(voice, turns)
-    turns = spans.intersect(turns, _without_long_silences(voice, audio.seconds))
-    turns = [turn for turn in turns if spans.total([turn]) * SAMPLE_RATE > 2]
-    voice = spans.intersect(spans.merge(voice, _BREATH_S), turns)
-    speech_s = spans.total(voice)
-    if (distinct_s := spans.total(spans.subtract(voice, audio.repeated))) < settings.min_speech_s:
+    hidden_s = timeline.total(over_speech(audio.bursts, voice))
+    turns = timeline.subtract(turns, audio.bursts) if audio.bursts else turns
+    voice = timeline.intersect(voice, turns)
+    turns = timeline.intersect(turns, _without_long_silences(voice, audio.seconds))
+    turns = [turn for turn in turns if timeline.total([turn]) * SAMPLE_RATE > 2]
+    voice = timeline.intersect(timeline.merge(voice, _BREATH_S), turns)
+    speech_s = timeline.total(voice)
+    if (distinct_s := timeline.total(timeline.subtract(voice, audio.repeated))) < settings.min_speech_s:
         noise_is_the_cause = distinct_s + hidden_s >= settings.min_speech_s
         raise drowned(audio.bursts) if noise_is_the_cause else too_little_speech(distinct_s, settings)
 
@@ -91,7 +91,7 @@ def _amplify(samples: Samples, gain: float) -> None:
 
 def _without_long_silences(voice: list[Span], audio_s: float) -> list[Span]:
     kept = []
-    for start, end in spans.merge(voice, _MAX_PAUSE_S):
+    for start, end in timeline.merge(voice, _MAX_PAUSE_S):
         start = 0 if start <= _MAX_END_SILENCE_S else start - _MARGIN_S
         kept.append((start, audio_s if audio_s - end <= _MAX_END_SILENCE_S else end + _MARGIN_S))
     return kept

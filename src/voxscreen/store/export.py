@@ -13,7 +13,6 @@ import filetype
 from sqlalchemy import select
 
 from voxscreen.errors import BadInput
-from voxscreen.pieces import in_files
 from voxscreen.result import Result
 from voxscreen.store import accounts, audit, followup, screenings
 from voxscreen.store.audit import Actor
@@ -24,6 +23,7 @@ from voxscreen.store.store import Store
 from voxscreen.store.tables import Clinic, Screening
 from voxscreen.store.vault import BLOCK, VaultFile
 from voxscreen.tables import write_table
+from voxscreen.timeline import in_files
 
 Conflicts = Literal["skip", "latest"]
 MANIFEST, LEFT_OUT = "manifest.csv", "left-out.csv"

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.features.extractor import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
@@ -138,5 +138,5 @@ def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
     ends_s = [*audio.starts_s[1:], audio.seconds]
     for recording, start_s, end_s in zip(speaker.recordings, audio.starts_s, ends_s, strict=True):
         own = [(0, end_s - start_s)] if recording.turns is None else recording.turns
-        turns += spans.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
+        turns += timeline.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
     return find_speech(audio, Selection(turns=turns), settings)

@@ -4,7 +4,7 @@ from scipy.signal import fftconvolve
 
 from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.speech import interview, speak, whine
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.frames import FRAME, to_mask
 from voxscreen.spec import SAMPLE_RATE
 
@@ -29,8 +29,8 @@ def test_speech_under_a_burst_of_noise_is_left_out_and_the_rest_is_scored(kind, 
     speech = find(samples)
     assert codes(speech) == ["noise_left_out"]
     assert np.allclose(speech.turns, [(0, 10), (15, len(samples) / SAMPLE_RATE)], atol=0.5)
-    assert not spans.intersect(speech.turns, [(10, 15)])
-    assert speech.speech_s < spans.total(speech.turns) + 0.01
+    assert not timeline.intersect(speech.turns, [(10, 15)])
+    assert speech.speech_s < timeline.total(speech.turns) + 0.01
 
 
 def test_bursts_that_cover_over_a_quarter_of_the_speech_are_refused():
@@ -50,7 +50,7 @@ def test_a_noise_before_or_after_the_conversation_is_only_left_out(after):
     parts = [noise(20, speak(30).std()), speak(30)]
     speech = find(np.concatenate(parts[::-1] if after else parts))
     assert codes(speech) == ["noise_left_out"]
-    assert spans.total(speech.turns) == pytest.approx(len(speak(30)) / SAMPLE_RATE, abs=1)
+    assert timeline.total(speech.turns) == pytest.approx(len(speak(30)) / SAMPLE_RATE, abs=1)
 
 
 def test_a_turn_that_is_drowned_whole_is_warned_of_whoever_says_whose_it_was():
@@ -66,12 +66,12 @@ def test_a_burst_on_the_clinicians_channel_does_not_make_their_speech_the_patien
     own = np.repeat(to_mask(truth, len(samples) // FRAME + 1), FRAME)[: len(samples)]
     left, right = samples * np.where(own, 1, 0.15), samples * np.where(own, 0.15, 1)
     burst = (truth[0][1] - 2, truth[1][0] + 2)
-    right[round(burst[0] * SAMPLE_RATE) :][: round(spans.total([burst]) * SAMPLE_RATE)] += noise(
-        spans.total([burst]), 3 * samples.std()
+    right[round(burst[0] * SAMPLE_RATE) :][: round(timeline.total([burst]) * SAMPLE_RATE)] += noise(
+        timeline.total([burst]), 3 * samples.std()
     )
     speech = find(np.stack([left, right], axis=1) / 2, "left")
     assert codes(speech) == ["noise_left_out"]
-    assert_is_patient(speech.turns, spans.subtract(truth, [burst]))
+    assert_is_patient(speech.turns, timeline.subtract(truth, [burst]))
 
 
 def test_a_burst_that_leaves_too_little_speech_is_named_as_the_cause():

@@ -7,7 +7,7 @@ from scipy.signal import butter, resample_poly, sosfilt
 from tests.support.finding import assert_is_patient, codes, find, noise, refusal
 from tests.support.formats import encode
 from tests.support.speech import interview, mains, silence, speak, wav, whine
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.audio.frames import to_mask
 from voxscreen.models.segments import spoken_pieces
@@ -148,7 +148,7 @@ def test_a_channel_that_holds_both_people_does_not_pass_for_the_patients(gain):
 def test_a_channel_is_kept_whole_while_somebody_talks_on_the_other():
     own = speak(30)
     speech = find(np.stack([own, np.resize(speak(30, 1, "flat"), len(own))], axis=1), "left")
-    assert spans.total(speech.turns) > 0.98 * speech.audio_s
+    assert timeline.total(speech.turns) > 0.98 * speech.audio_s
 
 
 def test_a_constant_offset_changes_nothing():

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from voxscreen import spans
-from voxscreen.pieces import Piece, in_files
+from voxscreen import timeline
 from voxscreen.result import Result, Span
+from voxscreen.timeline import FileSpan, in_files
 
 _TICKS_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 8
@@ -34,8 +34,8 @@ class Chart:
     @staticmethod
     def scored_turns(result: Result) -> list[Span]:
         """The patient's turns, without the silent segments and the short last one, which are not scored."""
-        return spans.intersect(
-            result.patient_turns, spans.merge((each.start_s, each.end_s) for each in result.segments)
+        return timeline.intersect(
+            result.patient_turns, timeline.merge((each.start_s, each.end_s) for each in result.segments)
         )
 
     @property
@@ -44,7 +44,7 @@ class Chart:
         return range(0, math.floor(self.length) + 1, step)
 
 
-def segment_pieces(result: Result) -> list[list[Piece]]:
+def segment_pieces(result: Result) -> list[list[FileSpan]]:
     """For each segment, the stretches that were scored: what others say in between is not played."""
-    scored = (spans.intersect(result.patient_turns, [(each.start_s, each.end_s)]) for each in result.segments)
+    scored = (timeline.intersect(result.patient_turns, [(each.start_s, each.end_s)]) for each in result.segments)
     return [in_files(turns, result.file_starts_s) for turns in scored]

@@ -13,10 +13,10 @@ from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
 from voxscreen.app.pages.render import render
 from voxscreen.app.schemas import Cursor
-from voxscreen.pieces import in_files
 from voxscreen.result import Outcome
 from voxscreen.store.errors import NotFound
 from voxscreen.store.tables import now
+from voxscreen.timeline import in_files
 
 router = APIRouter(include_in_schema=False)
 

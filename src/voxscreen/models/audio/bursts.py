@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.frames import FRAME_S, Mask, to_spans
 from voxscreen.models.audio.quality import LEAST_SNR_DB, NOISE_ADVICE, NOISY_SHARE
 from voxscreen.result import Caution, Span, Unscorable
@@ -36,9 +36,9 @@ def find_bursts(levels: NDArray[np.float32], voiced: Mask) -> list[Span]:
 
 def over_speech(bursts: list[Span], voice: list[Span]) -> list[Span]:
     """Return what may cover speech. No voice is found under a very loud burst, so all in the midst of it count."""
-    clear = spans.subtract(voice, bursts)
+    clear = timeline.subtract(voice, bursts)
     midst = [(clear[0][0], clear[-1][1])] if clear else []
-    return spans.intersect(bursts, spans.merge([*midst, *voice]))
+    return timeline.intersect(bursts, timeline.merge([*midst, *voice]))
 
 
 def judge_bursts(bursts: list[Span], voice: list[Span]) -> list[Caution]:
@@ -46,7 +46,7 @@ def judge_bursts(bursts: list[Span], voice: list[Span]) -> list[Caution]:
     if not bursts:
         return []
     covered = over_speech(bursts, voice)
-    if spans.total(covered) > NOISY_SHARE * spans.total(spans.merge([*voice, *covered], _PAUSE_S)):
+    if timeline.total(covered) > NOISY_SHARE * timeline.total(timeline.merge([*voice, *covered], _PAUSE_S)):
         raise drowned(bursts)
     return [Caution(code="noise_left_out", message=f"{_describe(bursts)} Anything said under it was not scored.")]
 
@@ -57,4 +57,4 @@ def drowned(bursts: list[Span]) -> Unscorable:
 
 
 def _describe(bursts: list[Span]) -> str:
-    return f"A loud noise fills {max(spans.total(bursts), 1):.0f} s of the recording."
+    return f"A loud noise fills {max(timeline.total(bursts), 1):.0f} s of the recording."

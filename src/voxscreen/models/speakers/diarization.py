@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.models.audio.frames import Mask, Samples
 from voxscreen.models.speakers.embedding import embed
 from voxscreen.result import Span
@@ -44,7 +44,7 @@ class Windows:
     def of(cls, samples: Samples, voice: list[Span]) -> Self:
         """Cut the `voice` in `samples` into windows, at its pauses where it has them."""
         times: list[Span] = []
-        for start, end in spans.merge(voice, 0.1):
+        for start, end in timeline.merge(voice, 0.1):
             if end - start >= _WINDOW_S[0]:
                 edges = np.linspace(start, end, math.ceil((end - start) / _WINDOW_S[1]) + 1).tolist()
                 times += pairwise(edges)
@@ -56,7 +56,7 @@ class Windows:
 
     def turns(self, everybody: Self, length_s: float) -> list[Span]:
         """Return this voice's turns. Speech too short for a window is part of one only in the midst of it."""
-        return spans.turns_of(self.times, spans.subtract(everybody.times, self.times), length_s)
+        return timeline.turns_of(self.times, timeline.subtract(everybody.times, self.times), length_s)
 
 
 def group_voices(windows: Windows, threshold: float) -> list[Windows]:

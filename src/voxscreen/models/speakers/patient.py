@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from voxscreen import spans
+from voxscreen import timeline
 from voxscreen.choices import PatientSpeech
 from voxscreen.models.audio.activity import find_voice
 from voxscreen.models.audio.bursts import find_bursts, judge_bursts
@@ -54,20 +54,20 @@ def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -
     voice = to_spans(voiced)
     if selection.turns is not None:
         turns = _checked(selection.turns, audio, voice, settings)
-        own = spans.intersect(voice, turns)
-        bursts = spans.intersect(find_bursts(levels, to_mask(own, len(levels))), turns)
+        own = timeline.intersect(voice, turns)
+        bursts = timeline.intersect(find_bursts(levels, to_mask(own, len(levels))), turns)
         return join_turns(_marked(audio, bursts, own), turns, voice, settings)
 
     # A burst would pass for a second voice. On the other channel, it hides whose turn it is.
     channels = [levels] if audio.other_levels is None else [levels, audio.other_levels]
-    audio = _marked(audio, spans.merge(burst for each in channels for burst in find_bursts(each, voiced)), voice)
-    voice = spans.subtract(voice, audio.bursts)
+    audio = _marked(audio, timeline.merge(burst for each in channels for burst in find_bursts(each, voiced)), voice)
+    voice = timeline.subtract(voice, audio.bursts)
     if audio.other_levels is not None:
         clear = ~to_mask(audio.bursts, len(levels))
         if (others := other_turns(levels, audio.other_levels, voiced, clear)) is not None:
-            turns = spans.turns_of(spans.subtract(voice, others), others, audio.seconds)
+            turns = timeline.turns_of(timeline.subtract(voice, others), others, audio.seconds)
             return join_turns(audio, turns, voice, settings)
-    if selection.patient_speech == "all" or spans.total(voice) < settings.min_speech_s / 2:
+    if selection.patient_speech == "all" or timeline.total(voice) < settings.min_speech_s / 2:
         return join_turns(audio, [(0, audio.seconds)], voice, settings)
     return _by_voice(audio, voice, selection.clinician_voice, settings)
 
@@ -83,15 +83,15 @@ def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: Scori
             f"The patient's turns run to {turns[-1][1]:.0f} s, but the recording is {audio.seconds:.0f} s long. "
             "Check that the turns belong to this recording and are in seconds, and that all of the recording was sent.",
         )
-    if (length_s := spans.total(turns)) < settings.min_speech_s:
+    if (length_s := timeline.total(turns)) < settings.min_speech_s:
         raise Unscorable(
             "too_little_speech",
             f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s. "
             "If the patient spoke for longer, check whose turns these are, and that each has its start and end in "
             "seconds. If not, record a longer conversation.",
-            speech_s=spans.total(spans.intersect(turns, voice)),
+            speech_s=timeline.total(timeline.intersect(turns, voice)),
         )
-    return spans.intersect(turns, [(0, audio.seconds)])
+    return timeline.intersect(turns, [(0, audio.seconds)])
 
 
 def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None, settings: ScoringSettings) -> Speech:
@@ -128,8 +128,8 @@ def _enrol(file: BinaryIO) -> NDArray[np.float32]:
     samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
     levels = frame_levels(samples)
     voiced = find_voice(samples, levels)
-    windows = diarization.Windows.of(samples, spans.subtract(to_spans(voiced), find_bursts(levels, voiced)))
-    if spans.total(windows.times) < _MIN_CLINICIAN_S:
+    windows = diarization.Windows.of(samples, timeline.subtract(to_spans(voiced), find_bursts(levels, voiced)))
+    if timeline.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."
         )

@@ -1,10 +1,14 @@
-"""Arithmetic on lists of time spans."""
+"""Arithmetic on lists of time spans, and the clocks of the files that are joined into one recording."""
 
+import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from voxscreen.result import Span
 
 _MARGIN_S = 0.15
+_SHORTEST_S = 0.01  # times are rounded, so a turn that ends with its file can reach this far into the next
 
 
 def total(spans: Iterable[Span]) -> float:
@@ -63,3 +67,21 @@ def turns_of(own: Sequence[Span], others: Sequence[Span], length_s: float) -> li
                 (spoken[first][0] - min(lead_s / 2, _MARGIN_S), spoken[at - 1][1] + min(tail_s / 2, _MARGIN_S))
             )
     return turns
+
+
+class FileSpan(NamedTuple):
+    """A stretch of one file, in seconds from that file's start."""
+
+    file: int
+    start_s: float
+    end_s: float
+
+
+def in_files(turns: Sequence[Span], file_starts_s: Sequence[float]) -> list[FileSpan]:
+    """Cut `turns`, which are sorted and free of overlaps, wherever a file ends."""
+    return [
+        FileSpan(index, round(start_s - file[0], 3), round(end_s - file[0], 3))
+        for index, file in enumerate(pairwise([0, *file_starts_s[1:], math.inf]))
+        for start_s, end_s in intersect(turns, [file])
+        if end_s - start_s > _SHORTEST_S
+    ]
