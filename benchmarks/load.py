@@ -16,7 +16,7 @@ from statistics import median, quantiles
 
 import httpx
 
-from tests.support.deployment import Client, Deployment, scorer_of
+from tests.support.deployment import Client, Deployment, scoring_process_of
 from tests.support.servers import Postgres, Redis, program, until
 from tests.support.service import RESULT
 from tests.support.speech import speak, wav
@@ -165,7 +165,7 @@ def memory(postgres: Postgres, redis: Redis) -> None:
     with deployed(postgres, redis) as deployment:
         worker = deployment.start_worker()
         deployment.wait_ready()
-        client, scorer = deployment.client(), scorer_of(worker)
+        client, scorer = deployment.client(), scoring_process_of(worker)
         for number in range(1, 501):
             assert client.screen(clips[number % 5], patient_speech="all")["outcome"] == "demo_only"
             if number == 10 or number % 100 == 0:

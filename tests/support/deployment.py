@@ -122,7 +122,7 @@ class Deployment:
             return psutil.Popen(command, env=self.environment(**settings), stdout=log, stderr=log)
 
 
-def scorer_of(worker: psutil.Process) -> psutil.Process | None:
+def scoring_process_of(worker: psutil.Process) -> psutil.Process | None:
     """The child that holds the models. The other one is multiprocessing's resource tracker."""
     for child in worker.children(recursive=True):
         with suppress(psutil.NoSuchProcess):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.support.deployment import Deployment, scorer_of
+from tests.support.deployment import Deployment, scoring_process_of
 from tests.support.servers import Postgres, Redis, until
 
 
@@ -48,7 +48,7 @@ def unable_to_write(process: psutil.Process):
 
 def kill(deployment: Deployment, process: psutil.Popen) -> None:
     """`kill -9` the api or a worker, and start another in its place."""
-    scorer = scorer_of(process)
+    scorer = scoring_process_of(process)
     process.kill()
     process.wait()
     if scorer:
@@ -66,6 +66,6 @@ def hang(deployment: Deployment, address: str, attempt: int = 1) -> tuple[psutil
     """Freeze the scoring process as it starts this attempt. Return its worker, and itself."""
     started = until(lambda: deployment.logged("Attempt started", address)[attempt - 1 :], timeout_s=300)
     (worker,) = (process for process in (deployment.api, *deployment.workers) if process.pid == started[0]["pid"])
-    scorer = scorer_of(worker)
+    scorer = scoring_process_of(worker)
     scorer.suspend()
     return worker, scorer

@@ -10,7 +10,8 @@ from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector
 
-from voxscreen.app import (
+from voxscreen.app import problems
+from voxscreen.app.api import (
     audit,
     bundles,
     clinic,
@@ -19,17 +20,16 @@ from voxscreen.app import (
     followup,
     monitoring,
     playback,
-    problems,
     screenings,
     sessions,
     uploads,
     worklist,
 )
 from voxscreen.app.context import Fallback, Parts, authenticate
-from voxscreen.app.courier import delivering
 from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
 from voxscreen.app.pages import public, views
 from voxscreen.app.waiting import Waiters
+from voxscreen.app.webhook_delivery import delivering
 from voxscreen.store.store import Store
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from voxscreen import demo
-from voxscreen.app import bundles, clinicians, screenings, sessions, worklist
+from voxscreen.app.api import bundles, clinicians, screenings, sessions, worklist
 from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
 from voxscreen.app.pages.render import render

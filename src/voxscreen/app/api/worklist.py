@@ -6,10 +6,10 @@ from uuid import UUID
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from voxscreen.app.api.screenings import list_screenings
 from voxscreen.app.context import AsReader, Service
 from voxscreen.app.forms import MAX_TEXT
 from voxscreen.app.schemas import Cursor, Limit, ScreeningPage, ScreeningSummary, next_cursor
-from voxscreen.app.screenings import list_screenings
 from voxscreen.result import Caution, ModelRef
 from voxscreen.store import audit, followup, screenings, tables
 from voxscreen.store.database import Transaction

@@ -7,10 +7,10 @@ from uuid import UUID
 from anyio import to_thread
 from fastapi import APIRouter, Header, Request, Response
 
+from voxscreen.app.api.screenings import Wait, show
 from voxscreen.app.context import AsClinician, Service
 from voxscreen.app.forms import Form, FormField, describe, read_form
 from voxscreen.app.schemas import Screening
-from voxscreen.app.screenings import Wait, show
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.store import clinicians, screenings

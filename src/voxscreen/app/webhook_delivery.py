@@ -34,12 +34,12 @@ async def delivering(store: Store) -> AsyncIterator[None]:
         httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=None) as http,
         asyncio.TaskGroup() as tasks,
     ):
-        watcher = tasks.create_task(_Courier(store, http).watch())
+        watcher = tasks.create_task(_Sender(store, http).watch())
         yield
         watcher.cancel()
 
 
-class _Courier:
+class _Sender:
     def __init__(self, store: Store, http: httpx.AsyncClient) -> None:
         self._store = store
         self._http = http

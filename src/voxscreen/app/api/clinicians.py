@@ -7,9 +7,9 @@ from anyio import to_thread
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
+from voxscreen.app.api.screenings import purge_now
 from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.forms import FormField, describe, read_form
-from voxscreen.app.screenings import purge_now
 from voxscreen.errors import BadInput
 from voxscreen.store import clinicians
 from voxscreen.store.vault import Spool

@@ -10,7 +10,7 @@ from voxscreen.store.store import Store
 from voxscreen.store.tables import Heartbeat, new_id, now
 
 
-class Pulse:
+class HeartbeatWriter:
     """Writes a change at once, and otherwise ten times in a lease."""
 
     def __init__(self, store: Store) -> None:

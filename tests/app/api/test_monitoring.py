@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.service import both_databases
 from voxscreen.logs import JsonFormatter
 from voxscreen.store import screenings
-from voxscreen.worker.pulse import Pulse
+from voxscreen.worker.heartbeat import HeartbeatWriter
 
 
 def samples(client):
@@ -15,8 +15,8 @@ def samples(client):
 
 
 def test_ready_means_a_living_worker_with_loaded_models(api, client):
-    pulse, answers = Pulse(api.store), []
-    for change in (pulse.beat, lambda: pulse.ready("bundle"), pulse.not_ready):
+    heartbeat, answers = HeartbeatWriter(api.store), []
+    for change in (heartbeat.beat, lambda: heartbeat.ready("bundle"), heartbeat.not_ready):
         change()
         answers.append(client.get("/readyz").status_code)
     assert answers == [503, 200, 503]

@@ -14,7 +14,7 @@ from voxscreen.store.screenings import Answer
 from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
 
 
-class Scorer:
+class ScoringProcess:
     """The worker's handle on the process."""
 
     def __init__(self, settings: Settings, source: BundleSource) -> None:
@@ -22,7 +22,7 @@ class Scorer:
         self.bundle_id: str | None = None  # known once it is ready
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(theirs, settings, source), name="scorer")
+        self._process = context.Process(target=_main, args=(theirs, settings, source), name="scoring")
         self._process.start()
         theirs.close()
 

@@ -1,0 +1,1 @@
+"""The HTTP API, with one router for each resource."""
