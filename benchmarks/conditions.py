@@ -13,7 +13,7 @@ from scipy import signal
 from benchmarks.recipe import prepare
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.robustness import lossy_coding, noise
-from voxscreen.training.crossval import mean_logit
+from voxscreen.training.fitting.crossval import mean_logit
 
 
 def draws(samples: np.ndarray) -> np.random.Generator:

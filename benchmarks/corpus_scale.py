@@ -21,9 +21,9 @@ from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.read import read_corpus
-from voxscreen.training.extracted import Extracted
+from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.fitting.heads import fit_heads
 from voxscreen.training.folds import make_splits, split_problems
-from voxscreen.training.heads import fit_heads
 from voxscreen.training.metrics import Prediction
 from voxscreen.training.report.findings import Findings
 from voxscreen.training.report.render import write_results
@@ -56,7 +56,7 @@ def measure(folder: Path, count: int) -> None:
         fit_heads(pooled, labels, seed=0)
 
     texts = [" ".join(map(str, RNG.zipf(1.3, 70 * SEGMENTS))) for _ in corpus.speakers]
-    speakers = [Extracted(each, {}, [text], [0], {}) for each, text in zip(corpus.speakers, texts, strict=True)]
+    speakers = [SpeakerFeatures(each, {}, [text], [0], {}) for each, text in zip(corpus.speakers, texts, strict=True)]
     splits = make_splits(corpus.speakers, seed=0)
     tested = [Prediction(corpus.speakers[i], each.fold, RNG.normal(), "negative") for each in splits for i in each.test]
     with timed("shortcut audit and report"):

@@ -22,9 +22,9 @@ from voxscreen.models.features.extractor import SegmentFeatures
 from voxscreen.models.network import Network, Padded, collate, sequences
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture
-from voxscreen.training.adversary import Adversary
 from voxscreen.training.config import Recipe
-from voxscreen.training.step import Trainer
+from voxscreen.training.fitting.adversary import Adversary
+from voxscreen.training.fitting.step import Trainer
 
 FOLDS = 5
 ROUNDS = 3

@@ -7,8 +7,8 @@ from rich.progress import Progress
 from voxscreen.models.features.extractor import POOLED, SegmentFeatures
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.speakers import Corpus, Speaker
-from voxscreen.training.crossval import CrossValidation
-from voxscreen.training.extracted import read_features, write_features
+from voxscreen.training.features.stored import read_features, write_features
+from voxscreen.training.fitting.crossval import CrossValidation
 
 WIDTH = 6
 QUIET = Progress(disable=True)
@@ -42,9 +42,9 @@ def speakers(folder, count=20, signal=1.0, seed=0):
     return made
 
 
-def cross_validation(extracted, folder, seed=0, device="cpu", **settings):
+def cross_validation(stored, folder, seed=0, device="cpu", **settings):
     config = configure(Corpus("manifest", ""), "tiny", QUICK | settings)
-    return CrossValidation(extracted, config, seed=seed, folder=folder, device=torch.device(device))
+    return CrossValidation(stored, config, seed=seed, folder=folder, device=torch.device(device))
 
 
 def all_folds(run):

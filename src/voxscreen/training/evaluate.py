@@ -8,7 +8,7 @@ from voxscreen.models.ensemble import Ensemble
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.corpus.speakers import Corpus
-from voxscreen.training.crossval import mean_logit
+from voxscreen.training.fitting.crossval import mean_logit
 from voxscreen.training.folds import class_problems, make_splits
 from voxscreen.training.metrics import Prediction
 from voxscreen.training.report.findings import Findings

@@ -22,7 +22,7 @@ from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure, pin_models
 from voxscreen.training.corpus.speakers import Corpus
-from voxscreen.training.crossval import CrossValidation
+from voxscreen.training.fitting.crossval import CrossValidation
 from voxscreen.training.folds import split_problems
 from voxscreen.training.report.findings import Findings, intervals
 from voxscreen.training.report.render import render, write_results

@@ -15,11 +15,11 @@ from voxscreen.models.device import choose_device
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
-from voxscreen.training.cache import FeatureCache
 from voxscreen.training.config import Config
 from voxscreen.training.corpus.speakers import Corpus, raise_problems
-from voxscreen.training.crossval import CrossValidation
-from voxscreen.training.extracted import Extracted
+from voxscreen.training.features.cache import FeatureCache
+from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.fitting.crossval import CrossValidation
 from voxscreen.training.folds import Check
 
 _MOST_LEFT_OUT = 1 / 3
@@ -29,7 +29,7 @@ _MOST_LEFT_OUT = 1 / 3
 class Features:
     """A corpus's speakers that can be scored, and why each of the others cannot."""
 
-    speakers: list[Extracted]
+    speakers: list[SpeakerFeatures]
     left_out: dict[str, str]
     too_brief: frozenset[str]
     cache: FeatureCache

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from voxscreen.estimates import Estimate
 from voxscreen.models.network import collate
-from voxscreen.training.crossval import CrossValidation, Fold
+from voxscreen.training.fitting.crossval import CrossValidation, Fold
 from voxscreen.training.metrics import bounded_mean
 
 _MOST_SEGMENTS = 4  # of each speaker

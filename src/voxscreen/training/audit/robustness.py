@@ -14,8 +14,8 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
-from voxscreen.training.cache import FeatureCache
-from voxscreen.training.crossval import mean_logit
+from voxscreen.training.features.cache import FeatureCache
+from voxscreen.training.fitting.crossval import mean_logit
 from voxscreen.training.metrics import Prediction, proportion
 
 _BIT_RATE = 16_000

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from voxscreen.estimates import Estimate, beats_chance
-from voxscreen.training.extracted import Extracted
+from voxscreen.training.features.stored import SpeakerFeatures
 from voxscreen.training.folds import Split
 from voxscreen.training.metrics import auc
 
@@ -29,7 +29,7 @@ class Shortcut:
 
 
 def audit_shortcuts(
-    speakers: Sequence[Extracted], splits: Sequence[Split], logits: Sequence[float]
+    speakers: Sequence[SpeakerFeatures], splits: Sequence[Split], logits: Sequence[float]
 ) -> dict[str, Shortcut]:
     """`logits` are the model's, in the order of the splits' test speakers. Shortcuts with no data are left out."""
     labels = np.array([speaker.label for speaker in speakers])
@@ -45,7 +45,7 @@ def audit_shortcuts(
     return found
 
 
-def _candidates(speakers: Sequence[Extracted]) -> dict[str, tuple[Pipeline, list[Any]]]:
+def _candidates(speakers: Sequence[SpeakerFeatures]) -> dict[str, tuple[Pipeline, list[Any]]]:
     texts = [" ".join(speaker.transcripts) for speaker in speakers]
     ages = [each.speaker.age for each in speakers if each.speaker.age is not None]
     tables: dict[str, list[dict[str, Any]]] = {"duration": [], "quality": [], "demographics": []}

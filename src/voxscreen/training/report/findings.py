@@ -17,7 +17,7 @@ from voxscreen.training.audit.probe import Probe
 from voxscreen.training.audit.robustness import Robustness
 from voxscreen.training.audit.shortcuts import Shortcut
 from voxscreen.training.corpus.speakers import Corpus
-from voxscreen.training.crossval import Fold
+from voxscreen.training.fitting.crossval import Fold
 from voxscreen.training.metrics import Prediction
 
 SHORTCUTS = {

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
 from voxscreen.bundle import Thresholds
-from voxscreen.training.crossval import Fold
+from voxscreen.training.fitting.crossval import Fold
 from voxscreen.training.metrics import Prediction
 
 _BLUE, _ORANGE, _GREY = "#1b5e9b", "#c2571a", "#8a8f98"

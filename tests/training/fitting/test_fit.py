@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.features import QUIET, cross_validation, speakers
-from voxscreen.training.adversary import Adversary, reverse_gradient
-from voxscreen.training.batches import Loader, mixed_steps, speaker_steps
 from voxscreen.training.config import Recipe
-from voxscreen.training.fit import Epoch, network_logits, should_stop
+from voxscreen.training.fitting.adversary import Adversary, reverse_gradient
+from voxscreen.training.fitting.batches import Loader, mixed_steps, speaker_steps
+from voxscreen.training.fitting.fit import Epoch, network_logits, should_stop
 
 
 @pytest.fixture(scope="module")

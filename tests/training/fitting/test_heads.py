@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from voxscreen.training.config import Recipe
-from voxscreen.training.decision import choose_thresholds, network_share
-from voxscreen.training.heads import fit_heads
+from voxscreen.training.fitting.decision import choose_thresholds, network_share
+from voxscreen.training.fitting.heads import fit_heads
 
 
 def pooled(labels, signal, width, seed):

@@ -20,7 +20,7 @@ from voxscreen.training.corpus.speakers import Speaker
 
 
 @dataclass(frozen=True, eq=False)
-class Extracted:
+class SpeakerFeatures:
     """A speaker whose features are in a file for each modality. Only the pooled ones stay in memory."""
 
     speaker: Speaker
@@ -74,8 +74,8 @@ def write_features(
         write_tensors(path, tensors, notes)
 
 
-def read_features(speaker: Speaker, files: dict[str, Path]) -> Extracted:
-    return Extracted(speaker, files, **read_notes(files.get("audio") or files["text"]))
+def read_features(speaker: Speaker, files: dict[str, Path]) -> SpeakerFeatures:
+    return SpeakerFeatures(speaker, files, **read_notes(files.get("audio") or files["text"]))
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:

@@ -12,13 +12,13 @@ from rich.progress import Progress
 from voxscreen.bundle import Thresholds, Widths
 from voxscreen.errors import BadBundle, BadInput
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
-from voxscreen.training.batches import Loader
 from voxscreen.training.config import Config, Recipe
-from voxscreen.training.decision import choose_thresholds, network_share
-from voxscreen.training.extracted import Extracted, fingerprint, write_tensors, write_whole
-from voxscreen.training.fit import Epoch, fit_network, network_logits
+from voxscreen.training.features.stored import SpeakerFeatures, fingerprint, write_tensors, write_whole
+from voxscreen.training.fitting.batches import Loader
+from voxscreen.training.fitting.decision import choose_thresholds, network_share
+from voxscreen.training.fitting.fit import Epoch, fit_network, network_logits
+from voxscreen.training.fitting.heads import fit_heads
 from voxscreen.training.folds import Split, make_splits
-from voxscreen.training.heads import fit_heads
 from voxscreen.training.metrics import Prediction
 
 FITTING_VERSION = 3
@@ -48,7 +48,7 @@ class CrossValidation:
     """The folds of one run."""
 
     def __init__(
-        self, speakers: Sequence[Extracted], config: Config, *, seed: int, folder: Path, device: torch.device
+        self, speakers: Sequence[SpeakerFeatures], config: Config, *, seed: int, folder: Path, device: torch.device
     ) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.speakers = speakers
@@ -120,7 +120,7 @@ class CrossValidation:
 
     @torch.no_grad()
     def _blend(
-        self, model: FoldModel, fit: list[Extracted], validation: list[Extracted], recipe: Recipe
+        self, model: FoldModel, fit: list[SpeakerFeatures], validation: list[SpeakerFeatures], recipe: Recipe
     ) -> tuple[dict[str, float], Thresholds]:
         """Give `model` its heads, and return each part's share and the thresholds."""
         network = self._network_means(model, validation)
@@ -143,11 +143,11 @@ class CrossValidation:
         shares = {"network": share} | {name: (1 - share) * part for name, part in heads.shares.items()}
         return shares, choose_thresholds(held_out, labels, recipe)
 
-    def _network_means(self, model: FoldModel, speakers: Sequence[Extracted]) -> np.ndarray:
+    def _network_means(self, model: FoldModel, speakers: Sequence[SpeakerFeatures]) -> np.ndarray:
         return np.array([logits.mean().item() for logits in network_logits(model.network, speakers, self.loader)])
 
 
-def mean_logit(models: Sequence[FoldModel], speaker: Extracted) -> float:
+def mean_logit(models: Sequence[FoldModel], speaker: SpeakerFeatures) -> float:
     """Eq. 13, by the function that serving uses."""
     batches = (range(len(speaker))[at : at + _BATCH] for at in range(0, len(speaker), _BATCH))
     return float(np.concatenate([segment_logits(models, [*map(speaker.segment, batch)]) for batch in batches]).mean())

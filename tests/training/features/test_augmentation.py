@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.support.speech import speak
 from voxscreen.models.audio.frames import frame_levels
-from voxscreen.training.conditions import rerecord
+from voxscreen.training.features.augmentation import rerecord
 
 
 @settings(max_examples=20, deadline=None)

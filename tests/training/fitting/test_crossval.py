@@ -10,8 +10,8 @@ from voxscreen.models.ensemble import FoldModel, segment_logits
 from voxscreen.models.features.extractor import POOLED
 from voxscreen.spec import Architecture
 from voxscreen.training import metrics
-from voxscreen.training.crossval import mean_logit
-from voxscreen.training.extracted import write_tensors
+from voxscreen.training.features.stored import write_tensors
+from voxscreen.training.fitting.crossval import mean_logit
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +19,8 @@ def people(tmp_path_factory):
     return speakers(tmp_path_factory.mktemp("features"))
 
 
-def first_fold(extracted, folder, **settings):
-    run = cross_validation(extracted, folder, **settings)
+def first_fold(stored, folder, **settings):
+    run = cross_validation(stored, folder, **settings)
     return run.fold(run.splits[0], QUIET)
 
 
@@ -96,14 +96,14 @@ def test_a_segment_far_outside_the_corpus_counts_as_one_at_its_edge(people, tmp_
 
 
 def test_the_heads_lean_less_on_what_recording_conditions_move(people, tmp_path):
-    def rerecorded(extracted):
-        path, rng = tmp_path / extracted.speaker.id, np.random.default_rng(list(extracted.speaker.id.encode()))
+    def rerecorded(stored):
+        path, rng = tmp_path / stored.speaker.id, np.random.default_rng(list(stored.speaker.id.encode()))
         shifts = {name: torch.tensor(rng.normal(0, 8, (2, 1)) * np.eye(WIDTH)[0]) for name in POOLED["audio"]}
         write_tensors(path, shifts)
-        return replace(extracted, shifts=path)
+        return replace(stored, shifts=path)
 
-    def reliance(extracted):
-        run = cross_validation(extracted, tmp_path)
+    def reliance(stored):
+        run = cross_validation(stored, tmp_path)
         weights = run.load(run.fold(run.splits[0], QUIET)).heads["whisper"].abs()
         return weights[0] / weights.mean()
 

@@ -13,8 +13,8 @@ from voxscreen.models.preprocess import Preprocessor
 from voxscreen.models.speakers.patient import Selection, find_speech
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained
-from voxscreen.training.cache import FeatureCache
 from voxscreen.training.corpus.speakers import Recording, Speaker
+from voxscreen.training.features.cache import FeatureCache
 
 SPEC = read_bundle(BUNDLE).spec
 SETTINGS = ScoringSettings(device="cpu")

@@ -4,9 +4,9 @@ import torch
 from tests.support.features import WIDTH, segment
 from voxscreen.models.network import Network, sequences
 from voxscreen.spec import Architecture
-from voxscreen.training.adversary import NOBODY
 from voxscreen.training.config import Recipe
-from voxscreen.training.step import Trainer, fill_to_common_shape
+from voxscreen.training.fitting.adversary import NOBODY
+from voxscreen.training.fitting.step import Trainer, fill_to_common_shape
 
 CPU = torch.device("cpu")
 ARCHITECTURE = Architecture(audio_hidden=16, text_hidden=16, cross_hidden=16, dropout=0, skip_padding=True)

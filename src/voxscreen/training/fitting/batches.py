@@ -9,7 +9,7 @@ from torch import Tensor
 
 from voxscreen.models.network import Sequences, sequences
 from voxscreen.spec import Architecture
-from voxscreen.training.extracted import Extracted
+from voxscreen.training.features.stored import SpeakerFeatures
 
 Pick = tuple[int, int]
 """A speaker's position in a list, and the number of one of the speaker's segments."""
@@ -28,9 +28,9 @@ class Loader:
         self.architecture = architecture
         self.device = device
         self._room = budget
-        self._kept: dict[tuple[Extracted, int], Sequences] = {}
+        self._kept: dict[tuple[SpeakerFeatures, int], Sequences] = {}
 
-    def load(self, speaker: Extracted, number: int) -> Sequences:
+    def load(self, speaker: SpeakerFeatures, number: int) -> Sequences:
         if kept := self._kept.get((speaker, number)):
             return kept
         found = sequences(speaker.segment(number), self.architecture)
@@ -41,17 +41,17 @@ class Loader:
             self._kept[speaker, number] = found
         return found
 
-    def load_all(self, speaker: Extracted) -> list[Sequences]:
+    def load_all(self, speaker: SpeakerFeatures) -> list[Sequences]:
         return [self.load(speaker, number) for number in range(len(speaker))]
 
 
-def speaker_steps(speakers: Sequence[Extracted], rng: np.random.Generator) -> Iterator[list[Pick]]:
+def speaker_steps(speakers: Sequence[SpeakerFeatures], rng: np.random.Generator) -> Iterator[list[Pick]]:
     """An epoch of Algorithm 1: each step is all the segments of one speaker."""
     for index in rng.permutation(len(speakers)).tolist():
         yield [(index, number) for number in range(len(speakers[index]))]
 
 
-def mixed_steps(speakers: Sequence[Extracted], size: int, rng: np.random.Generator) -> Iterator[list[Pick]]:
+def mixed_steps(speakers: Sequence[SpeakerFeatures], size: int, rng: np.random.Generator) -> Iterator[list[Pick]]:
     """An epoch in which the two classes alternate, and a talkative speaker comes up no more often than a quiet one."""
     classes = [[index for index, each in enumerate(speakers) if each.label == label] for label in rng.permutation(2)]
     steps = max(_LEAST_STEPS, math.ceil(_DRAWS * len(speakers) / size))

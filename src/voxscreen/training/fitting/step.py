@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from voxscreen.models.network import CUDA_ROWS, Network, Padded, Sequences, collate
-from voxscreen.training.adversary import NOBODY, Adversary
 from voxscreen.training.config import Recipe
+from voxscreen.training.fitting.adversary import NOBODY, Adversary
 
 
 class Trainer:

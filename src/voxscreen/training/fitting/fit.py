@@ -13,10 +13,10 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from voxscreen.errors import BadInput
 from voxscreen.models.network import Network, collate
-from voxscreen.training.batches import Loader, augment, mixed_steps, speaker_steps
 from voxscreen.training.config import Recipe
-from voxscreen.training.extracted import Extracted
-from voxscreen.training.step import Trainer
+from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.fitting.batches import Loader, augment, mixed_steps, speaker_steps
+from voxscreen.training.fitting.step import Trainer
 
 _SCORING_BATCH = 32
 
@@ -31,8 +31,8 @@ class Epoch(NamedTuple):
 
 def fit_network(
     network: Network,
-    fit: Sequence[Extracted],
-    validation: Sequence[Extracted],
+    fit: Sequence[SpeakerFeatures],
+    validation: Sequence[SpeakerFeatures],
     *,
     recipe: Recipe,
     loader: Loader,
@@ -89,7 +89,7 @@ def should_stop(history: Sequence[Epoch], recipe: Recipe, *, speakers: int) -> b
     return bool(all(abs(training) < recipe.stop_epsilon) or all(training > 0) or all(validation > 0))
 
 
-def network_logits(network: Network, speakers: Sequence[Extracted], loader: Loader) -> list[Tensor]:
+def network_logits(network: Network, speakers: Sequence[SpeakerFeatures], loader: Loader) -> list[Tensor]:
     """Each speaker's segment logits."""
     network.eval()
     segments = (loader.load(speaker, number) for speaker in speakers for number in range(len(speaker)))
@@ -99,7 +99,7 @@ def network_logits(network: Network, speakers: Sequence[Extracted], loader: Load
     return list(torch.cat(logits).cpu().split([len(speaker) for speaker in speakers]))
 
 
-def _validation_loss(network: Network, speakers: Sequence[Extracted], recipe: Recipe, loader: Loader) -> float:
+def _validation_loss(network: Network, speakers: Sequence[SpeakerFeatures], recipe: Recipe, loader: Loader) -> float:
     """Lines 20 to 27 of Algorithm 1. Mixed batches weigh the classes alike, and so must their validation."""
     labels = np.array([speaker.label for speaker in speakers])
     losses = [
@@ -109,7 +109,7 @@ def _validation_loss(network: Network, speakers: Sequence[Extracted], recipe: Re
     return float(np.average(losses, weights=1 / np.bincount(labels)[labels] if recipe.batch_segments else None))
 
 
-def _standardise(network: Network, speakers: Sequence[Extracted], loader: Loader) -> None:
+def _standardise(network: Network, speakers: Sequence[SpeakerFeatures], loader: Loader) -> None:
     for modality, encoder in network.featurizer.encoders.items():
         frames = (torch.cat([each[modality] for each in loader.load_all(speaker)]).double() for speaker in speakers)
         mean, square = torch.stack([torch.stack([each.mean(0), each.square().mean(0)]) for each in frames]).mean(0)

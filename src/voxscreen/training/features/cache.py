@@ -24,10 +24,10 @@ from voxscreen.models.speech import Speech, too_little_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
-from voxscreen.training.conditions import rerecord
 from voxscreen.training.corpus.speakers import Speaker, open_file
-from voxscreen.training.extracted import (
-    Extracted,
+from voxscreen.training.features.augmentation import rerecord
+from voxscreen.training.features.stored import (
+    SpeakerFeatures,
     fingerprint,
     read_features,
     read_notes,
@@ -56,7 +56,7 @@ class FeatureCache:
         self._settings = settings.model_copy(update={"min_speech_s": min(settings.min_speech_s, _MIN_SPEECH_S)})
         self._preprocessors: dict[str, Preprocessor] = {}
 
-    def extract(self, speaker: Speaker, degrade: Degrade | None = None) -> Extracted:
+    def extract(self, speaker: Speaker, degrade: Degrade | None = None) -> SpeakerFeatures:
         """Raises `Unscorable`. `degrade` changes the speech first, and its name is part of the key."""
         source = (speaker.digest, degrade and degrade.__name__)
         modalities = list(_DECIDED_BY) if self._spec.modality == "both" else [self._spec.modality]
@@ -68,9 +68,9 @@ class FeatureCache:
                 self._listen(speaker, missing, degrade)
         return read_features(speaker, files)
 
-    def rerecorded(self, extracted: Extracted, count: int) -> Extracted:
+    def rerecorded(self, stored: SpeakerFeatures, count: int) -> SpeakerFeatures:
         """Add how `count` other recording conditions move the segment in which the speaker says most."""
-        speaker = extracted.speaker
+        speaker = stored.speaker
         path = self._path("shifts", _HEARING | {"segment_s"}, (speaker.digest, count))
         if read_notes(path) is None:
             speech = _find_speech(speaker, self._settings)
@@ -80,11 +80,11 @@ class FeatureCache:
             copies = (rerecord(pieces[number].samples(speech), rng) for _ in range(count))
             pooled = [pool_audio(copy, self._transcriber.listen(copy)) for copy in copies]
             shifts = {
-                name: torch.stack([each[name] for each in pooled]) - extracted.pooled[name][number]
+                name: torch.stack([each[name] for each in pooled]) - stored.pooled[name][number]
                 for name in POOLED["audio"]
             }
             write_tensors(path, shifts, {"segment": number})
-        return replace(extracted, shifts=path)
+        return replace(stored, shifts=path)
 
     def _read(self, texts: Sequence[str]) -> list[SegmentFeatures]:
         size = self._settings.batch_size

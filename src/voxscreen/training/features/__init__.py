@@ -1,0 +1,1 @@
+"""Computes each speaker's features once, and keeps them on disk."""
