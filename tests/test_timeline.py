@@ -6,7 +6,6 @@ from voxscreen import timeline
 from voxscreen.timeline import in_files
 
 edges = st.sets(st.integers(1, 200)).map(sorted)
-from hypothesis import strategies as st
 
 lists = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 8)).map(lambda pair: (pair[0], sum(pair))), max_size=8)
 
