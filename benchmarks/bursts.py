@@ -18,11 +18,12 @@ from scipy.io import wavfile
 
 from benchmarks.recipe import prepare
 from tests.support.speech import whine
+from voxscreen.models.audio import bursts
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import segment_logits
 from voxscreen.models.preprocess import Preprocessor
-from voxscreen.models.speakers import patient
-from voxscreen.models.speakers.patient import Selection, find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import find_speech
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
@@ -80,7 +81,7 @@ def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> 
         for name, make in NOISES.items():
             noisy = [with_burst(samples, make(len(samples)), above_db) for samples in recordings]
             for left in ("in", "out"):
-                with patch.object(patient, "find_bursts", return_value=[]) if left == "in" else nullcontext():
+                with patch.object(bursts, "find_bursts", return_value=[]) if left == "in" else nullcontext():
                     show(f"{name}, {above_db} dB up, left {left}", score(noisy))
 
 

@@ -16,7 +16,7 @@ from scipy.io import wavfile
 
 from tests.support.speech import mains, whine
 from voxscreen.bundle import read_bundle
-from voxscreen.models.audio import decode
+from voxscreen.models.audio import cleaning
 from voxscreen.models.screener import Screener
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.settings import ScoringSettings
@@ -42,7 +42,7 @@ def main(bundle: Path, audio: list[Path]) -> None:
     for name, make, below_db in CASES:
         noisy = [samples + make(len(samples)) * samples.std() * 10 ** (-below_db / 20) for samples in recordings]
         for removal in (False, True):
-            with nullcontext() if removal else patch.multiple(decode, remove_hum=DEFAULT, remove_whine=DEFAULT):
+            with nullcontext() if removal else patch.multiple(cleaning, remove_hum=DEFAULT, remove_whine=DEFAULT):
                 shifts = np.abs([logit(samples) for samples in noisy] - clean)
             scored = shifts[np.isfinite(shifts)]
             figures = f", median {np.median(scored):.2f}, largest {scored.max():.2f}" if len(scored) else ""

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from voxscreen import demo
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.speakers.patient import Selection, find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import find_speech
 from voxscreen.settings import ScoringSettings
 
 FORMATS = {

@@ -15,10 +15,10 @@ from scipy.io import wavfile
 from scipy.signal import fftconvolve
 
 from voxscreen import timeline
-from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.audio.frames import frame_levels, to_spans
-from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
+from voxscreen.models.speakers.patient import Selection, SeveralVoices
+from voxscreen.models.speech import find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
@@ -61,7 +61,7 @@ def purity_and_kept(turns, truth):
 
 
 def sentences(samples):
-    voice = timeline.merge(to_spans(find_voice(samples, frame_levels(samples))), 0.15)
+    voice = timeline.merge(detect_activity(samples).spans, 0.15)
     cuts = [round((end + start) / 2 * SAMPLE_RATE) for (_, end), (start, _) in pairwise(voice)]
     return np.split(samples, cuts)
 

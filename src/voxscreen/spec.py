@@ -5,6 +5,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 SAMPLE_RATE = 16_000
+WIDE_BAND_HZ = 5000  # speech recorded in a room reaches at least this high
+TELEPHONE_HZ = 3000
 LANGUAGE_CODE = "^[a-z]{2,3}$"
 
 

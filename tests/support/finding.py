@@ -8,18 +8,19 @@ import pytest
 from tests.support.speech import wav
 from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.speakers.patient import Selection, find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
-from voxscreen.spec import SAMPLE_RATE
+from voxscreen.spec import SAMPLE_RATE, WIDE_BAND_HZ
 
 
-def find(samples, mode="auto", turns=None, clinician=None, **settings):
+def find(samples, mode="auto", turns=None, clinician=None, min_bandwidth_hz=WIDE_BAND_HZ, **settings):
     if clinician is not None:
         clinician = io.BytesIO(clinician if isinstance(clinician, bytes) else wav(clinician))
     selection = Selection(mode, turns, clinician)
     audio = decode([io.BytesIO(wav(samples))], max_s=600, channel=selection.channel)
-    return find_speech(audio, selection, ScoringSettings(**settings))
+    return find_speech(audio, selection, ScoringSettings(**settings), min_bandwidth_hz)
 
 
 def refusal(*arguments, **options):

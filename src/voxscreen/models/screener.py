@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from voxscreen import timeline
 from voxscreen.bundle import Bundle
-from voxscreen.models.audio.activity import find_voice
+from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.audio.decode import Audio, decode
-from voxscreen.models.audio.frames import frame_levels
+from voxscreen.models.audio.frames import Samples, to_slice
 from voxscreen.models.segments import spoken_pieces
-from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_speech
-from voxscreen.models.speech import Speech
+from voxscreen.models.speakers.patient import Selection, SeveralVoices
+from voxscreen.models.speech import Speech, find_speech
 from voxscreen.result import (
     FORCED,
     Caution,
@@ -60,13 +60,14 @@ class Screener:
         self.bundle = bundle
         self._settings = settings
         self._model = ModelRef(id=bundle.id, language=bundle.spec.language)
+        self._min_bandwidth_hz = settings.min_bandwidth_hz
 
     def warm_up(self) -> None:
         """Run every model once: a missing GPU library shows only then."""
         from voxscreen.models.speakers.embedding import embed
 
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
-        find_voice(noise, frame_levels(noise))
+        detect_activity(noise)
         embed(noise, [(0, 1)])
         (transcription,) = self._preprocessor.transcribe([noise], [1])
         self._ensemble.logits(self._preprocessor.extractor.extract([noise], ["warm"], [transcription.states]))
@@ -78,22 +79,30 @@ class Screener:
         known = Result(outcome="unscorable", model=self._model)  # filled in stage by stage
         try:
             progress("decoding", 0)
-            audio = decode(recordings, max_s=self._settings.max_audio_s, channel=selection.channel)
-            known.audio_seconds = round(audio.seconds, 2)
-            known.file_starts_s = [round(start_s, 3) for start_s in audio.starts_s]
-            progress("finding_speech", 0.05)
             try:
-                speech = find_speech(audio, selection, self._settings)
+                # The decoded audio gets no name here, so that its memory is freed once it has been cleaned.
+                speech = find_speech(
+                    self._decode(recordings, selection, known, progress),
+                    selection,
+                    self._settings,
+                    self._min_bandwidth_hz,
+                )
             except SeveralVoices as several:
                 known.reasons, known.warnings = [_SEVERAL_SPEAKERS], several.warnings
-                raise NeedsInput(self._voices(audio, several), known) from None
-            del audio
+                raise NeedsInput(self._voices(several), known) from None
             known.speech_seconds, known.warnings = round(speech.speech_s, 2), speech.warnings
             return self._conclude(known, speech, self._score(speech, progress))
         except Unscorable as refusal:
             known.speech_seconds = known.speech_seconds or round(refusal.speech_s, 2)
             known.reasons = [refusal.reason]
             return known
+
+    def _decode(self, recordings: Iterable[BinaryIO], selection: Selection, known: Result, progress: Progress) -> Audio:
+        audio = decode(recordings, max_s=self._settings.max_audio_s, channel=selection.channel)
+        known.audio_seconds = round(audio.seconds, 2)
+        known.file_starts_s = [round(start_s, 3) for start_s in audio.starts_s]
+        progress("finding_speech", 0.05)
+        return audio
 
     @cached_property
     def _preprocessor(self) -> "Preprocessor":
@@ -152,23 +161,23 @@ class Screener:
             }
         )
 
-    def _voices(self, audio: Audio, several: SeveralVoices) -> list[Voice]:
+    def _voices(self, several: SeveralVoices) -> list[Voice]:
         return [
             Voice(
                 id=str(number),
                 turns=[_rounded(turn) for turn in turns],
-                speech_seconds=round(timeline.total(timeline.intersect(turns, several.voice)), 2),
-                words=self._quote(audio, turns, several.voice),
+                speech_seconds=round(timeline.total(timeline.intersect(turns, several.activity)), 2),
+                words=self._quote(several.samples, turns, several.activity),
             )
             for number, turns in enumerate(several.turns, start=1)
         ]
 
-    def _quote(self, audio: Audio, turns: list[Span], voice: list[Span]) -> str:
+    def _quote(self, recording: Samples, turns: list[Span], activity: list[Span]) -> str:
         """Return the first words of the longest turn."""
-        spoken = timeline.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], voice)
+        spoken = timeline.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], activity)
         start_s = max(spoken[0][0] - 0.1, 0)
         end_s = min(spoken[-1][1], start_s + _QUOTE_S)
-        samples = audio.samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)].astype(np.float32)
+        samples = recording[to_slice((start_s, end_s))].astype(np.float32)
         samples *= 0.5 / np.abs(samples).max()
         (transcription,) = self._preprocessor.transcribe([samples], [end_s - start_s])
         return " ".join(transcription.text.split()[:_QUOTE_WORDS])

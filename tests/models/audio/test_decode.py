@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.formats import encode
-from tests.support.speech import silence, wav
+from tests.support.speech import mains, silence, speak, wav
+from voxscreen.models.audio.cleaning import clean
 from voxscreen.models.audio.decode import decode
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
@@ -207,3 +208,12 @@ def test_any_corruption_gives_finite_audio_or_a_reason(data, changes, length):
     else:
         assert np.isfinite(audio.samples).all()
         assert audio.seconds <= 20.5
+
+
+def test_decoded_audio_is_as_it_was_recorded_and_cannot_be_changed():
+    humming = speak(10) + mains(len(speak(10)), 50, 0.05)
+    audio = decode([io.BytesIO(wav(humming))], max_s=60)
+    assert clean(audio).samples.std(dtype=float) < 0.9 * humming.std()
+    assert np.allclose(audio.samples, humming, atol=1e-3)
+    with pytest.raises(ValueError, match="read-only"):
+        audio.samples[0] = 0

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.speech import silence, speak, wav, whine
+from voxscreen.models.audio.cleaning import clean as clean_audio
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.audio.frames import FRAME
 from voxscreen.models.audio.whine import remove_whine
@@ -49,7 +50,7 @@ def test_clips_too_short_to_show_a_whine_lose_it_together_and_to_the_very_end():
     clean, pauses = speech(35.5)
     added = whine(len(clean), 1000, 0.1 * clean.std())
     clips = [io.BytesIO(wav(clip)) for clip in np.array_split(clean + added, 12)]
-    result = decode(clips, max_s=60).samples.astype(np.float32)
+    result = clean_audio(decode(clips, max_s=60)).samples.astype(np.float32)
     assert np.abs(result[pauses]).max() < 0.2 * added.max()
 
 

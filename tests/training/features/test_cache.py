@@ -10,7 +10,8 @@ from voxscreen.bundle import read_bundle
 from voxscreen.demo import BUNDLE
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.preprocess import Preprocessor
-from voxscreen.models.speakers.patient import Selection, find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import find_speech
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained
 from voxscreen.training.corpus.speakers import Recording, Speaker

@@ -1,10 +1,13 @@
 """Voice activity: in which frames somebody speaks, however softly."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voxscreen.models.audio.frames import Mask, Samples, map_blocks
+from voxscreen.models.audio.frames import Mask, Samples, frame_levels, map_blocks, to_spans
+from voxscreen.result import Span
 
 _SURE, _MAYBE = 0.5, 0.25  # a stretch must reach the first, and lasts while it stays above the second
 _TARGET_DB = -20
@@ -13,8 +16,26 @@ _GAIN_FRAMES = 63  # two seconds
 _MIN_FRAMES = 4
 
 
-def find_voice(samples: Samples, levels: NDArray[np.float32]) -> Mask:
-    """Return which frames hold voice, by the Silero detector. `levels` are those of `frame_levels`."""
+@dataclass(frozen=True)
+class Activity:
+    """For each frame, its level in dB and whether anybody speaks in it."""
+
+    levels: NDArray[np.float32]
+    voiced: Mask
+
+    @property
+    def spans(self) -> list[Span]:
+        """When anybody speaks."""
+        return to_spans(self.voiced)
+
+
+def detect_activity(samples: Samples) -> Activity:
+    """Find the speech with the Silero detector."""
+    levels = frame_levels(samples)
+    return Activity(levels, _voiced(samples, levels))
+
+
+def _voiced(samples: Samples, levels: NDArray[np.float32]) -> Mask:
     from faster_whisper.vad import get_vad_model  # loads torch, which a refused recording never needs
 
     if not len(levels):

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from voxscreen import timeline
-from voxscreen.models.audio.frames import FRAME_S, Mask, to_spans
+from voxscreen.models.audio.activity import Activity
+from voxscreen.models.audio.frames import FRAME_S, Mask, to_mask, to_spans
 from voxscreen.models.audio.quality import LEAST_SNR_DB, NOISE_ADVICE, NOISY_SHARE
 from voxscreen.result import Caution, Span, Unscorable
 
@@ -15,6 +16,20 @@ _SURE_SNR = 4  # such speech can measure under the least ratio, but hardly under
 _RISE = 10  # over the recording's usual noise
 _EDGE_FRAMES = 3
 _PAUSE_S = 10
+
+
+def relevant_bursts(
+    activity: Activity, other_levels: NDArray[np.float32] | None, turns: list[Span] | None
+) -> tuple[list[Span], list[Caution]]:
+    """Return the bursts within `turns`, or without those on either channel, and their warning. Raises `Unscorable`."""
+    if turns is not None:
+        spoken = timeline.intersect(activity.spans, turns)
+        bursts = timeline.intersect(find_bursts(activity.levels, to_mask(spoken, len(activity.levels))), turns)
+    else:
+        spoken = activity.spans
+        channels = [activity.levels] if other_levels is None else [activity.levels, other_levels]
+        bursts = timeline.merge(burst for levels in channels for burst in find_bursts(levels, activity.voiced))
+    return bursts, judge_bursts(bursts, spoken)
 
 
 def find_bursts(levels: NDArray[np.float32], voiced: Mask) -> list[Span]:

@@ -3,24 +3,19 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, cycle, pairwise
+from itertools import accumulate, cycle
 from typing import Any, BinaryIO, Literal
 
 import av
 import numpy as np
 from av.audio.stream import AudioStream
-from numpy.typing import NDArray
 
 from voxscreen.models.audio.container import Opened, cut_short, open_recording, unreadable
-from voxscreen.models.audio.frames import FRAME, Samples, frame_levels
-from voxscreen.models.audio.hum import remove_hum
-from voxscreen.models.audio.whine import remove_whine
+from voxscreen.models.audio.frames import FRAME, Samples
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
 Channel = Literal["left", "right"]
-
-PROBE_STEP = 8
 
 _BLOCK = 256 * FRAME
 _MIN_RATE = 4000
@@ -33,20 +28,16 @@ _SLACK_S = 0.5  # codecs pad and trim this much at most
 
 @dataclass(frozen=True)
 class Audio:
-    """The files of one upload, joined."""
+    """The files of one upload, joined, as they were recorded. The samples cannot be written to."""
 
     samples: Samples
     """float16, in which three hours take 350 MB. Its rounding lies 66 dB below the signal at any level."""
-    probes: Samples
-    """Every `PROBE_STEP`th sample as it was recorded. Taking out hum bends the flat peaks that show clipping."""
+    other: Samples | None
+    """If one channel was chosen, the other one."""
     starts_s: list[float]
     repeated: list[Span]
     """The files that are copies of earlier ones."""
     warnings: list[Caution]
-    other_levels: NDArray[np.float32] | None = None
-    """If one channel was chosen, the level of the other one in each frame."""
-    bursts: list[Span] = field(default_factory=list)
-    """When a noise drowns the speech. `find_speech` fills it in."""
 
     @property
     def seconds(self) -> float:
@@ -93,7 +84,7 @@ class _TooLong(Exception):
     pass
 
 
-def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None, raw: bool = False) -> Audio:
+def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None) -> Audio:
     """Decode seekable `files` and join them in order. Without a `channel`, all channels and tracks are mixed."""
     files = list(files)
     names = ["The recording"] if len(files) == 1 else [f"File {n + 1} of {len(files)}" for n in range(len(files))]
@@ -121,21 +112,9 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
         for copy, first in repeats.items()
     ]
     edges = [0, *accumulate(map(len, parts))]
-    other_levels = frame_levels(_without_tones(_join(others), edges)) if channel else None
-    samples = _join(parts)
-    probes = samples[::PROBE_STEP].copy()
     starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
     repeated = [(starts_s[copy], edges[copy + 1] / SAMPLE_RATE) for copy in repeats]
-    samples = samples if raw else _without_tones(samples, edges)
-    return Audio(samples, probes, starts_s, repeated, warnings, other_levels)
-
-
-def _without_tones(samples: Samples, edges: list[int]) -> Samples:
-    """Clean in place. A file's hum is not in step with its neighbour's, but its whine is at the same pitch."""
-    for start, end in pairwise(edges):
-        remove_hum(samples[start:end])
-    remove_whine(samples)
-    return samples
+    return Audio(_join(parts), _join(others) if channel else None, starts_s, repeated, warnings)
 
 
 def _repeats(parts: list[Samples]) -> dict[int, int]:
@@ -148,6 +127,7 @@ def _join(parts: list[Samples]) -> Samples:
     """Concatenate, and let go of the parts."""
     joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
     parts.clear()
+    joined.flags.writeable = False
     return joined
 
 

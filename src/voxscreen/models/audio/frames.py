@@ -49,3 +49,8 @@ def to_mask(spans: list[Span], frames: int) -> Mask:
     for start, end in spans:
         mask[round(start / FRAME_S) : round(end / FRAME_S)] = True
     return mask
+
+
+def to_slice(span: Span) -> slice:
+    """Return the samples that `span` covers."""
+    return slice(round(span[0] * SAMPLE_RATE), round(span[1] * SAMPLE_RATE))

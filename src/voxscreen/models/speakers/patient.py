@@ -1,6 +1,6 @@
 """Decides which speech in a recording is the patient's, or that a person must."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from voxscreen import timeline
 from voxscreen.choices import PatientSpeech
-from voxscreen.models.audio.activity import find_voice
-from voxscreen.models.audio.bursts import find_bursts, judge_bursts
-from voxscreen.models.audio.decode import Audio, Channel, decode
-from voxscreen.models.audio.frames import frame_levels, to_mask, to_spans
+from voxscreen.models.audio.activity import Activity, detect_activity
+from voxscreen.models.audio.bursts import find_bursts
+from voxscreen.models.audio.cleaning import CleanAudio, clean
+from voxscreen.models.audio.decode import Channel, decode
+from voxscreen.models.audio.frames import Samples, to_mask
 from voxscreen.models.speakers.channels import other_turns
-from voxscreen.models.speech import Speech, join_turns
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import overrun
@@ -36,47 +36,44 @@ class Selection:
         return None if self.patient_speech in ("auto", "all") else self.patient_speech
 
 
+@dataclass(frozen=True)
+class Patient:
+    """Which speech is the patient's."""
+
+    turns: list[Span]
+    warnings: list[Caution] = field(default_factory=list)
+    voices: list[list[Span]] = field(default_factory=list)
+    """If a person must choose, the turns of each voice. `turns` are then everybody's."""
+
+
+@dataclass
 class SeveralVoices(Exception):
     """The recording may hold more than one voice, and nothing says which is the patient's."""
 
-    def __init__(self, turns: list[list[Span]], voice: list[Span], warnings: list[Caution]) -> None:
-        """`turns` has a list for each voice, and `voice` is when anybody speaks."""
-        super().__init__("several voices")
-        self.turns = turns
-        self.voice = voice
-        self.warnings = warnings
+    turns: list[list[Span]]
+    samples: Samples
+    activity: list[Span]
+    warnings: list[Caution]
 
 
-def find_speech(audio: Audio, selection: Selection, settings: ScoringSettings) -> Speech:
-    """Return the patient's speech. Raises `Unscorable`, or `SeveralVoices`."""
-    levels = frame_levels(audio.samples)
-    voiced = find_voice(audio.samples, levels)
-    voice = to_spans(voiced)
+def find_patient(
+    audio: CleanAudio, activity: Activity, bursts: list[Span], selection: Selection, settings: ScoringSettings
+) -> Patient:
+    """Raises `Unscorable` for turns that do not fit the recording."""
     if selection.turns is not None:
-        turns = _checked(selection.turns, audio, voice, settings)
-        own = timeline.intersect(voice, turns)
-        bursts = timeline.intersect(find_bursts(levels, to_mask(own, len(levels))), turns)
-        return join_turns(_marked(audio, bursts, own), turns, voice, settings)
-
+        return Patient(_checked(selection.turns, audio, activity.spans, settings))
     # A burst would pass for a second voice. On the other channel, it hides whose turn it is.
-    channels = [levels] if audio.other_levels is None else [levels, audio.other_levels]
-    audio = _marked(audio, timeline.merge(burst for each in channels for burst in find_bursts(each, voiced)), voice)
-    voice = timeline.subtract(voice, audio.bursts)
+    voice = timeline.subtract(activity.spans, bursts)
     if audio.other_levels is not None:
-        clear = ~to_mask(audio.bursts, len(levels))
-        if (others := other_turns(levels, audio.other_levels, voiced, clear)) is not None:
-            turns = timeline.turns_of(timeline.subtract(voice, others), others, audio.seconds)
-            return join_turns(audio, turns, voice, settings)
+        clear = ~to_mask(bursts, len(activity.levels))
+        if (others := other_turns(activity.levels, audio.other_levels, activity.voiced, clear)) is not None:
+            return Patient(timeline.turns_of(timeline.subtract(voice, others), others, audio.seconds))
     if selection.patient_speech == "all" or timeline.total(voice) < settings.min_speech_s / 2:
-        return join_turns(audio, [(0, audio.seconds)], voice, settings)
-    return _by_voice(audio, voice, selection.clinician_voice, settings)
+        return Patient([(0, audio.seconds)])
+    return _by_voice(audio, voice, selection.clinician_voice)
 
 
-def _marked(audio: Audio, bursts: list[Span], voice: list[Span]) -> Audio:
-    return replace(audio, bursts=bursts, warnings=[*audio.warnings, *judge_bursts(bursts, voice)])
-
-
-def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
+def _checked(turns: list[Span], audio: CleanAudio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
     if overrun(turns, audio.seconds):
         raise Unscorable(
             "turns_mismatch",
@@ -94,11 +91,11 @@ def _checked(turns: list[Span], audio: Audio, voice: list[Span], settings: Scori
     return timeline.intersect(turns, [(0, audio.seconds)])
 
 
-def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None, settings: ScoringSettings) -> Speech:
+def _by_voice(audio: CleanAudio, voice: list[Span], clinician_voice: BinaryIO | None) -> Patient:
     from voxscreen.models.speakers import diarization  # loads torch
 
     windows = diarization.Windows.of(audio.samples, voice)
-    theirs = None
+    theirs, warnings = None, []
     if clinician_voice is not None:
         try:
             theirs = diarization.find_clinician(windows, _enrol(clinician_voice))
@@ -108,27 +105,23 @@ def _by_voice(audio: Audio, voice: list[Span], clinician_voice: BinaryIO | None,
         except Unscorable as flaw:
             warning = Caution(code="clinician_voice_unusable", message=f"The clinician's voice was not used. {flaw}")
         if theirs is None:
-            audio = replace(audio, warnings=[*audio.warnings, warning])
+            warnings.append(warning)
     if theirs is not None and not theirs.all():
         rest = windows.where(~theirs)
         if len(diarization.group_voices(rest, diarization.SURELY_TWO)) == 1:
-            return join_turns(audio, rest.turns(windows, audio.seconds), voice, settings)
-
-    # This comes first, so that nobody is asked about a recording that cannot be scored anyway.
-    speech = join_turns(audio, [(0, audio.seconds)], voice, settings)
+            return Patient(rest.turns(windows, audio.seconds))
     groups = diarization.group_voices(windows, diarization.MAYBE_TWO)
-    if len(groups) > 1 or theirs is not None:
-        raise SeveralVoices([group.turns(windows, audio.seconds) for group in groups], voice, audio.warnings)
-    return speech
+    asking = len(groups) > 1 or theirs is not None
+    return Patient([(0, audio.seconds)], warnings, [group.turns(windows, audio.seconds) for group in groups if asking])
 
 
 def _enrol(file: BinaryIO) -> NDArray[np.float32]:
     from voxscreen.models.speakers import diarization
 
-    samples = decode([file], max_s=_MAX_CLINICIAN_S).samples
-    levels = frame_levels(samples)
-    voiced = find_voice(samples, levels)
-    windows = diarization.Windows.of(samples, timeline.subtract(to_spans(voiced), find_bursts(levels, voiced)))
+    samples = clean(decode([file], max_s=_MAX_CLINICIAN_S)).samples
+    activity = detect_activity(samples)
+    bursts = find_bursts(activity.levels, activity.voiced)
+    windows = diarization.Windows.of(samples, timeline.subtract(activity.spans, bursts))
     if timeline.total(windows.times) < _MIN_CLINICIAN_S:
         raise Unscorable(
             "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."

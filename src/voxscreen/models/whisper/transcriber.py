@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxscreen.models.audio.activity import find_voice
-from voxscreen.models.audio.frames import frame_levels
+from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.device import choose_device
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import load_engine
@@ -101,6 +100,6 @@ def _pooled(windows: list[Tensor]) -> Tensor:
 
 def _voice_shares(piece: np.ndarray, windows: int) -> list[float]:
     """Each window's share of the piece's voice: a silent one must add neither words nor a language."""
-    if windows > 1 and (voiced := find_voice(piece, frame_levels(piece))).any():
+    if windows > 1 and (voiced := detect_activity(piece).voiced).any():
         return [float(part.sum() / voiced.sum()) for part in np.array_split(voiced, windows)]
     return [1 / windows] * windows

@@ -117,7 +117,7 @@ def _text_digests(texts: list[str]) -> list[str]:
 def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
     """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
     with open_file(recording.file) as file:
-        audio = decode([file], max_s=settings.max_audio_s, raw=True)  # bundles remember these digests
+        audio = decode([file], max_s=settings.max_audio_s)  # bundles remember these digests
     if recording.turns and overrun(recording.turns, audio.seconds):
         raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {recording.turns[-1][1]:.0f} s.")
     return _digest(audio.samples.tobytes()) if audio.samples.any() else ""  # silence is nobody's

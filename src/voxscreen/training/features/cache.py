@@ -19,8 +19,8 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.features.extractor import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.segments import spoken_pieces
-from voxscreen.models.speakers.patient import Selection, find_speech
-from voxscreen.models.speech import Speech, too_little_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import Speech, find_speech, too_little_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
@@ -133,10 +133,10 @@ def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
         files = [stack.enter_context(open_file(recording.file)) for recording in speaker.recordings]
         audio = decode(files, max_s=settings.max_audio_s)
     if all(recording.turns is None for recording in speaker.recordings):
-        return find_speech(audio, Selection("all"), settings)
+        return find_speech(audio, Selection("all"), settings, settings.min_bandwidth_hz)
     turns = []
     ends_s = [*audio.starts_s[1:], audio.seconds]
     for recording, start_s, end_s in zip(speaker.recordings, audio.starts_s, ends_s, strict=True):
         own = [(0, end_s - start_s)] if recording.turns is None else recording.turns
         turns += timeline.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
-    return find_speech(audio, Selection(turns=turns), settings)
+    return find_speech(audio, Selection(turns=turns), settings, settings.min_bandwidth_hz)
