@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from voxscreen.errors import BadBundle
-from voxscreen.estimates import beats_chance
+from voxscreen.estimates import Estimate, beats_chance
 from voxscreen.result import Outcome
 from voxscreen.spec import Architecture, Frozen, Spec
 
@@ -48,20 +48,38 @@ class Evaluation(BaseModel, frozen=True):
     pooled: dict[str, float]
     intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the figures in `pooled`.")
 
+    @property
+    def beats_chance(self) -> bool:
+        return beats_chance(self.intervals["auc"][0])
 
-class Contents(BaseModel, frozen=True):
-    """What bundle.json holds."""
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        return {name: Estimate(self.pooled[name], *ends) for name, ends in self.intervals.items()}
+
+
+class Description(BaseModel, frozen=True):
+    """What a bundle says of itself. The service keeps a copy in its database."""
 
     format: int = FORMAT
     demo: bool
     spec: Spec
     architecture: Architecture
-    widths: Widths
-    weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
     thresholds: Thresholds
     evaluation: Evaluation
-    seen: list[str] = Field(description="Short digests of the speakers' data, by which `evaluate` notices an overlap.")
     training: dict[str, Any] = Field(description="For the reader only: the recipe, the corpus and its terms of use.")
+
+    @property
+    def forced(self) -> bool:
+        """Whether it serves only with --force: its evaluation does not show that it beats chance."""
+        return not (self.demo or self.evaluation.beats_chance)
+
+
+class Contents(Description, frozen=True):
+    """What bundle.json holds."""
+
+    widths: Widths
+    weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
+    seen: list[str] = Field(description="Short digests of the speakers' data, by which `evaluate` notices an overlap.")
 
 
 @dataclass(frozen=True)
@@ -82,12 +100,8 @@ class Bundle:
         return self.contents.demo
 
     @property
-    def beats_chance(self) -> bool:
-        return beats_chance(self.contents.evaluation.intervals["auc"][0])
-
-    @property
-    def description(self) -> dict[str, Any]:
-        return self.contents.model_dump(mode="json", exclude={"widths", "weights", "seen"})
+    def forced(self) -> bool:
+        return self.contents.forced
 
     def decide(self, mean_logit: float) -> Outcome:
         return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit)

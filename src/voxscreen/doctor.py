@@ -137,6 +137,6 @@ def _models(store: Store) -> tuple[Verdict, str]:
         return "FAIL", f"The models do not run: {error} Mend that, or set VOXSCREEN_DEVICE=cpu."
     if bundle.demo:
         return "warn", "The demo bundle runs. For real outcomes, use `voxscreen models add BUNDLE --activate`."
-    if source.forced:
+    if bundle.forced:
         return "warn", f"The bundle {bundle.id} runs, but was forced: it does not beat chance. Train a better one."
     return "ok", f"the bundle {bundle.id} runs"

@@ -38,12 +38,6 @@ class Caution(BaseModel):
     message: str
 
 
-FORCED = Caution(
-    code="forced_model",
-    message="Do not rely on this model: its evaluation does not show that it does better than chance.",
-)
-
-
 class ScoredSegment(BaseModel):
     """One piece of the patient's joined turns. Others' turns between its start and end are not part of it."""
 

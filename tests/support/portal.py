@@ -8,7 +8,7 @@ from threading import Event, Thread
 import httpx
 
 from tests.support.bundles import clinical_copy
-from voxscreen.bundle import read_bundle
+from voxscreen.bundle import read_bundle, seal_bundle
 from voxscreen.result import ModelRef, Reason, Result, ScoredSegment
 from voxscreen.store import accounts, bundles, users
 from voxscreen.store.audit import Actor
@@ -39,13 +39,12 @@ def signed_in(api, name="anna", *, new=True) -> httpx.Client:
 
 def activate_model(store, folder, *, beats_chance=True, **rates) -> str:
     """Activate a bundle that is no demo and whose evaluation has `RATES`, and return its id."""
-    bundle = read_bundle(clinical_copy(folder, beats_chance=beats_chance, training={"rates": rates}))
-    description = bundle.description
-    description["evaluation"] |= {"speakers": 200, "positives": 100}
+    contents = read_bundle(clinical_copy(folder, beats_chance=beats_chance)).contents
     for name, (value, *ends) in (RATES | rates).items():
-        description["evaluation"]["pooled"][name], description["evaluation"]["intervals"][name] = value, ends
-    paths = [folder / name for name in bundle.files]
-    bundles.add(store, paths, name=bundle.id, demo=False, beats_chance=beats_chance, description=description)
+        contents.evaluation.pooled[name], contents.evaluation.intervals[name] = value, tuple(ends)
+    evaluation = contents.evaluation.model_copy(update={"speakers": 200, "positives": 100})
+    bundle = seal_bundle(folder, contents.model_copy(update={"evaluation": evaluation}))
+    bundles.add(store, bundle)
     with store.write() as tx:
         bundles.activate(tx, Actor("test"), bundle.id, force=True)
     return bundle.id
@@ -75,10 +74,10 @@ def result(outcome="positive", model="0123456789abcdef", logits=(1.4, -0.3, 2.1)
     return Result(outcome=outcome, model=made_by, **fields | changes)
 
 
-def screened(api, client, answer=None, *audio, voices=(), **fields) -> str:
+def screened(api, client, answer=None, *audio, voices=(), forced=False, **fields) -> str:
     """Upload, end the job with `answer`, and return the screening's address."""
     address = client.submit(*audio or [b"audio"], **fields)
-    api.finish(answer or result(), voices)
+    api.finish(answer or result(), voices, forced)
     return address
 
 

@@ -104,12 +104,12 @@ class Api:
     def client(self, clinic: str = "clinic", role: str = "admin") -> Client:
         return Client(self.store, self.url, clinic, role)
 
-    def finish(self, result: Result = RESULT, voices=()) -> queue.Job:
+    def finish(self, result: Result = RESULT, voices=(), forced=False) -> queue.Job:
         """Answer the next job as a worker would, and return it."""
         with self.store.write() as tx:
             claim = queue.claim(tx, 30)
             job = queue.job_for(tx, claim)
-            queue.finish(tx, claim, Answer(result=result, voices=voices), {"scoring": 2})
+            queue.finish(tx, claim, Answer(result=result, voices=voices, forced=forced), {"scoring": 2})
         return job
 
 

@@ -3,14 +3,14 @@
 import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Protocol, get_args
+from typing import Annotated, Any, get_args
 
 from anyio import CapacityLimiter
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxscreen.app.waiting import Waiters
+from voxscreen.bundle import Bundle
 from voxscreen.choices import Role
 from voxscreen.store import accounts, users
 from voxscreen.store.audit import Actor
@@ -19,24 +19,13 @@ from voxscreen.store.store import Store
 COOKIE = "voxscreen_session"
 
 
-class Fallback(Protocol):
-    """The demo bundle, which serves while no other is active. The app cannot read it, since it imports no models."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def folder(self) -> Path: ...
-    @property
-    def description(self) -> dict[str, Any]: ...
-
-
 @dataclass(frozen=True)
 class Parts:
     """Made once for each app."""
 
     store: Store
     wake: Callable[[], None]  # tells a worker that there is a job
-    fallback: Fallback
+    fallback: Bundle  # the demo bundle, which serves while no other is active
     waiters: Waiters
     parsing: CapacityLimiter  # uploads have threads of their own, so that they cannot hold up other calls
     storing: CapacityLimiter

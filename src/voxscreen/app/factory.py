@@ -25,11 +25,12 @@ from voxscreen.app.api import (
     uploads,
     worklist,
 )
-from voxscreen.app.context import Fallback, Parts, authenticate
+from voxscreen.app.context import Parts, authenticate
 from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
 from voxscreen.app.pages import public, views
 from voxscreen.app.waiting import Waiters
 from voxscreen.app.webhook_delivery import delivering
+from voxscreen.bundle import Bundle
 from voxscreen.store.store import Store
 
 
@@ -41,7 +42,7 @@ class _App(FastAPI):
         return document
 
 
-def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback: Fallback) -> FastAPI:
+def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback: Bundle) -> FastAPI:
     """`wake` tells a worker of a new job. Setting `stopping` ends the long-polls."""
     app = _App(
         title="voxscreen",

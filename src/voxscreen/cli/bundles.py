@@ -25,14 +25,7 @@ def add(
     bundle = read_bundle(folder)
     store = open_store()
     store.check_vault()
-    bundles.add(
-        store,
-        [bundle.folder / name for name in bundle.files],
-        name=bundle.id,
-        demo=bundle.demo,
-        beats_chance=bundle.beats_chance,
-        description=bundle.description,
-    )
+    bundles.add(store, bundle)
     typer.echo(f"Added {bundle.id}")
     if and_activate:
         activate(bundle.id, force)
@@ -59,10 +52,10 @@ def list_bundles() -> None:
             (
                 row.name,
                 row is active and "active",
-                row.description["spec"]["language"],
-                "{:.2f} to {:.2f}".format(*row.description["evaluation"]["intervals"]["auc"]),
+                (described := bundles.description_of(row)).spec.language,
+                "{:.2f} to {:.2f}".format(*described.evaluation.intervals["auc"]),
                 row.created_at,
-                "demo" if row.demo else bundles.needs_force(row) and "does not beat chance",
+                "demo" if described.demo else described.forced and "does not beat chance",
             )
             for row in bundles.added(tx)
         ]

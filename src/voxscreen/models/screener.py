@@ -17,7 +17,6 @@ from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speakers.patient import Selection, SeveralVoices
 from voxscreen.models.speech import Speech, find_speech
 from voxscreen.result import (
-    FORCED,
     Caution,
     ModelRef,
     NeedsInput,
@@ -41,6 +40,10 @@ Progress = Callable[[str, float], None]
 _SCORING_STARTS = 0.15
 _QUOTE_S = 8
 _QUOTE_WORDS = 20
+_FORCED = Caution(
+    code="forced_model",
+    message="Do not rely on this model: its evaluation does not show that it does better than chance.",
+)
 _SEVERAL_SPEAKERS = Reason(
     code="several_speakers",
     message="It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a "
@@ -149,7 +152,7 @@ class Screener:
         mean_logit = fmean(segment.logit for segment in scores.segments)
         if not np.isfinite(mean_logit):  # no threshold can judge it
             raise ArithmeticError("the model's output is not a number")
-        unproven = [] if self.bundle.beats_chance or self.bundle.demo else [FORCED]
+        unproven = [_FORCED] if self.bundle.forced else []
         return known.model_copy(
             update={
                 "outcome": self.bundle.decide(mean_logit),

@@ -1,11 +1,10 @@
 """Bundles that have been added, which reach the workers through the vault, and which of them is active."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 from sqlalchemy import select
 
+from voxscreen.bundle import Bundle, Description
 from voxscreen.store import audit, files
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
@@ -15,18 +14,22 @@ from voxscreen.store.tables import Installation, StoredBundle, new_id
 from voxscreen.store.vault import BLOCK, Layout, Spool, VaultFile
 
 
-def add(
-    store: Store, paths: Iterable[Path], *, name: str, demo: bool, beats_chance: bool, description: dict[str, Any]
-) -> None:
-    """Copy a verified bundle's files into the vault, unless it is there already."""
+def add(store: Store, bundle: Bundle) -> None:
+    """Copy the bundle's files into the vault, unless it is there already."""
     with store.read() as tx:
-        if tx.scalar(select(StoredBundle).where(StoredBundle.name == name)):
+        if tx.scalar(select(StoredBundle).where(StoredBundle.name == bundle.id)):
             return
-    row = StoredBundle(id=new_id(), name=name, demo=demo, beats_chance=beats_chance, description=description)
+    row = StoredBundle(
+        id=new_id(),
+        name=bundle.id,
+        demo=bundle.demo,
+        beats_chance=bundle.contents.evaluation.beats_chance,
+        description=bundle.contents.model_dump(mode="json", include=set(Description.model_fields)),
+    )
     with Spool(store.settings.data_dir) as spool:
-        for path in paths:
-            spool.begin(path.name)
-            with path.open("rb") as file:
+        for name in bundle.files:
+            spool.begin(name)
+            with (bundle.folder / name).open("rb") as file:
                 while block := file.read(BLOCK):
                     spool.write(block)
         with files.keeping(store, row, spool) as tx:
@@ -36,7 +39,7 @@ def add(
 
 def activate(tx: Transaction, actor: Actor, name: str, *, force: bool) -> None:
     row = find(tx, name)
-    if needs_force(row) and not force:
+    if description_of(row).forced and not force:
         raise Conflict(
             f"The bundle {name} was not activated: its evaluation does not show that it beats chance (the interval of "
             "its AUC reaches 0.5). With --force it is activated anyway, and each of its results carries a warning."
@@ -51,8 +54,8 @@ def find(tx: Transaction, name: str) -> StoredBundle:
     raise NotFound(f"No bundle {name!r} has been added. `voxscreen models list` shows those that have.")
 
 
-def needs_force(row: StoredBundle) -> bool:
-    return not (row.beats_chance or row.demo)
+def description_of(row: StoredBundle) -> Description:
+    return Description.model_validate(row.description)
 
 
 def active(tx: Transaction) -> StoredBundle | None:

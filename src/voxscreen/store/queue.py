@@ -7,7 +7,6 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from voxscreen.result import FORCED
 from voxscreen.store import clinicians, monitoring, screenings, webhooks
 from voxscreen.store.database import Transaction
 from voxscreen.store.screenings import Answer, Submission
@@ -73,7 +72,7 @@ def finish(tx: Transaction, claim: Claim, answer: Answer, stage_seconds: Mapping
     if (row := _held(tx, claim)) is None:
         return False
     tx.seal(row, "answer", answer)
-    row.forced = FORCED in answer.result.warnings
+    row.forced = answer.forced
     if answer.voices:
         row.status, row.stage = "needs_input", None
         webhooks.announce(tx, row, "needs_input")

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import undefer
 
@@ -41,6 +41,7 @@ class Answer(BaseModel):
 
     result: Result
     voices: list[Voice] = []
+    forced: bool = Field(default=False, exclude=True)  # the row keeps it, where lists can read it
 
 
 class _Repeated(Exception):

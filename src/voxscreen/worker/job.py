@@ -35,9 +35,10 @@ def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str,
         selection = Selection(submission.patient_speech, submission.turns, voice)
         recordings = map(upload.part, submission.layout.named("audio"))
         try:
-            return Answer(result=screener.screen(recordings, selection, progress))
+            result = screener.screen(recordings, selection, progress)
         except NeedsInput as question:
             return Answer(result=question.result, voices=question.voices)
+    return Answer(result=result, forced=screener.bundle.forced and result.outcome != "unscorable")
 
 
 def load(source: BundleSource, blobs: Blobs, settings: Settings) -> Screener:

@@ -17,11 +17,10 @@ class BundleSource:
     """The bundle to load: a folder on this machine, or a file in the vault."""
 
     place: Path | VaultFile
-    forced: bool = False
 
     @classmethod
     def stored(cls, tx: Transaction, row: StoredBundle) -> Self:
-        return cls(bundles.file_of(tx, row), bundles.needs_force(row))
+        return cls(bundles.file_of(tx, row))
 
     @classmethod
     def serving(cls, tx: Transaction, fallback: Path) -> Self:

@@ -12,7 +12,7 @@ import voxscreen
 from tests.support.browser import page_of
 from tests.support.portal import activate_model, result, screened
 from voxscreen.app.pages.render import LANGUAGES
-from voxscreen.result import FORCED, Outcome, ReasonCode
+from voxscreen.result import Outcome, ReasonCode
 from voxscreen.store import queue
 
 
@@ -63,7 +63,7 @@ def test_a_result_keeps_the_predictive_values_of_its_own_bundle(api, client, tmp
 def test_lists_mark_a_forced_models_outcome_after_it_has_been_replaced(api, client):
     screened(api, client, result("negative"))
     assert "Unproven model" not in text(client, "/")
-    screened(api, client, result("negative", warnings=[FORCED]))
+    screened(api, client, result("negative"), forced=True)
     assert "Unproven model" in text(client, "/")
     assert [item["forced"] for item in client.get("/v1/screenings").json()["items"]] == [True, False]
 

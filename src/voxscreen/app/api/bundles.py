@@ -7,7 +7,8 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
 from voxscreen.app.context import AsReader, Parts, Service
-from voxscreen.estimates import Estimate, Figures, predictive_values
+from voxscreen.bundle import MODEL_CARD, Thresholds
+from voxscreen.estimates import Figures, predictive_values
 from voxscreen.result import Outcome
 from voxscreen.store import accounts, bundles, followup
 from voxscreen.store.database import Transaction
@@ -18,7 +19,6 @@ router = APIRouter(prefix="/v1/models/{model_id}", tags=["models"])
 
 ACTIVE = "active"
 ModelId = Annotated[str, Path(pattern=r"^[0-9a-z]{1,64}$", description=f"A result's `model.id`, or `{ACTIVE}`.")]
-_CARD = "model-card.md"
 
 
 class Model(BaseModel):
@@ -29,7 +29,7 @@ class Model(BaseModel):
     demo: bool
     forced: bool = Field(description="Its evaluation does not show that it beats chance.")
     language: str
-    thresholds: dict[str, float] = Field(description="Mean logits: up to `negative`, and above `positive`.")
+    thresholds: Thresholds = Field(description="Mean logits: up to `negative`, and above `positive`.")
     speakers: int = Field(description="How many people the evaluation rests on.")
     evaluation: Figures
     prevalence: float | None = Field(description="As the clinic has stated it.")
@@ -44,21 +44,20 @@ def get_model(model_id: ModelId, service: Service, actor: AsReader) -> Model:
     """The bundle's evaluation, and the predictive values that follow from it at the clinic's prevalence."""
     with service.store.read() as tx:
         row = _stored(tx, service, model_id)
-        name, description = (row.name, row.description) if row else (service.fallback.id, service.fallback.description)
+        description = bundles.description_of(row) if row else service.fallback.contents
         active, prevalence = row is _stored(tx, service, ACTIVE), accounts.clinic_of(tx, actor).prevalence
-    evaluation = description["evaluation"]
-    rates = {key: Estimate(evaluation["pooled"][key], *ends) for key, ends in evaluation["intervals"].items()}
+    rates = description.evaluation.estimates
     return Model(
-        id=name,
+        id=row.name if row else service.fallback.id,
         active=active,
-        demo=description["demo"],
-        forced=bool(row and bundles.needs_force(row)),
-        language=description["spec"]["language"],
-        thresholds=description["thresholds"],
-        speakers=evaluation["speakers"],
+        demo=description.demo,
+        forced=description.forced,
+        language=description.spec.language,
+        thresholds=description.thresholds,
+        speakers=description.evaluation.speakers,
         evaluation=dict(rates),
         prevalence=prevalence,
-        predictive_values=predictive_values(rates, prevalence) if prevalence and not description["demo"] else None,
+        predictive_values=predictive_values(rates, prevalence) if prevalence and not description.demo else None,
     )
 
 
@@ -69,9 +68,9 @@ def get_model_card(model_id: ModelId, service: Service) -> str:
         row = _stored(tx, service, model_id)
         file = bundles.file_of(tx, row) if row else None
     if file is None:
-        return (service.fallback.folder / _CARD).read_text(encoding="utf-8")
+        return (service.fallback.folder / MODEL_CARD).read_text(encoding="utf-8")
     with file.open(service.store.blobs) as reader:
-        return b"".join(reader.part(part).read() for part in file.layout.named(_CARD)).decode(errors="replace")
+        return b"".join(reader.part(part).read() for part in file.layout.named(MODEL_CARD)).decode(errors="replace")
 
 
 @router.get("/record")
