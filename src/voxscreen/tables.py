@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from voxscreen.errors import BadInput
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = "\t;|,"  # the comma is last, because tables with the other separators have it in their numbers
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the last is valid for nearly any bytes
 _MAX_TITLE_LINES = 100
 _END = "end of table"
 
@@ -68,14 +67,10 @@ def as_seen(name: str) -> str:
 
 def read_text(data: bytes, *, name: str) -> str:
     """Return the text of a file in one of the encodings that editors and spreadsheets write."""
-    # The library ranks readings by how much they look like prose. A table does not, so their order decides.
-    readings = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if match is None or "\0" in str(match):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup  # a byte order mark comes first
+    if text is None or "\0" in text:
         raise BadInput(f"{name} is not a text file. Save it as CSV, in UTF-8.")
-    return str(match)
+    return text
 
 
 def read_rows(data: bytes, *, name: str) -> list[tuple[int, list[str]]]:

@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from uuid import UUID
 
 import pytest
@@ -157,3 +158,7 @@ def test_commands_that_need_no_model_do_not_import_torch(deployment):
     imports = subprocess.run(command, env=deployment.environment(), capture_output=True, text=True, check=True).stderr
     assert "sqlalchemy" in imports
     assert "torch" not in imports
+
+
+def test_the_release_is_printed(voxscreen):
+    assert voxscreen("--version") == f"voxscreen {version('voxscreen')}\n"

@@ -1,6 +1,7 @@
 """The `voxscreen` command. Its modules parse and print; each command imports what it needs when it runs."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -18,6 +19,22 @@ for module in (service, score, submit, training, export, upkeep):
 app.add_typer(keys.app, name="keys")
 app.add_typer(users.app, name="users")
 app.add_typer(bundles.app, name="models")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"voxscreen {version('voxscreen')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release and exit.")]
+
+
+@app.callback()
+def _options(_: Version = False) -> None:
+    pass
 
 
 def main() -> None:

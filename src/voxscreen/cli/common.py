@@ -1,6 +1,7 @@
 """What several commands share."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -51,10 +52,13 @@ def clinic_named(tx: "Transaction", name: str) -> "Clinic":
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns, never cut to the terminal's width, since ids are copied from them."""
-    lines = [header, *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    Console(width=sys.maxsize, markup=False, emoji=False, highlight=False).print(table)
 
 
 def _cell(value: object) -> str:

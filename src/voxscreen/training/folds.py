@@ -37,9 +37,14 @@ class Split:
 
 
 def stratified_folds(labels: Sequence[int], seed: int, count: int = FOLDS) -> list[int]:
-    """Deal each class into the folds, as cards are dealt."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), np.array(labels)))
-    return (np.argsort(order) % count).tolist()
+    """Return each speaker's fold. Each class needs at least `count` speakers."""
+    from sklearn.model_selection import StratifiedKFold  # takes a second, which a corpus with its own folds can save
+
+    splitter = StratifiedKFold(count, shuffle=True, random_state=seed % 2**32)
+    folds = np.zeros(len(labels), int)
+    for fold, (_, members) in enumerate(splitter.split(folds, labels)):
+        folds[members] = fold
+    return folds.tolist()
 
 
 def fold_sizes(speakers: Sequence[Speaker]) -> dict[str, int]:
@@ -113,6 +118,8 @@ def split_problems(everybody: Sequence[Speaker], left_out: Container[str] = ()) 
 def _folds(speakers: Sequence[Speaker], seed: int) -> list[str]:
     if any(speaker.fold for speaker in speakers):
         return [_usual_name(speaker.fold or "none") for speaker in speakers]
+    if class_problems(speakers):
+        return []
     return [str(fold + 1) for fold in stratified_folds([speaker.label for speaker in speakers], seed)]
 
 

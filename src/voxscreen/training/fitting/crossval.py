@@ -21,7 +21,7 @@ from voxscreen.training.fitting.heads import fit_heads
 from voxscreen.training.folds import Split, make_splits
 from voxscreen.training.metrics import Prediction
 
-FITTING_VERSION = 3
+FITTING_VERSION = 4
 """Part of a finished fold's key. Raise it when the same settings would give another model than before."""
 
 _BATCH = 8
