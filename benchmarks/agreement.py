@@ -2,15 +2,18 @@
 
 python -m benchmarks.agreement words AUDIO TEXT [--whisper NAME] [--language it]
 python -m benchmarks.agreement logits BUNDLE AUDIO...
+python -m benchmarks.agreement check BUNDLE [--whisper NAME]
 """
 
 import io
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
 import jiwer
+import numpy as np
 import torch
 import typer
 from faster_whisper import decode_audio
@@ -18,7 +21,10 @@ from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 
 from voxscreen.bundle import read_bundle
 from voxscreen.models.device import choose_device
+from voxscreen.models.ensemble import Ensemble
+from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.screener import Screener
+from voxscreen.models.self_check import clip_features, distances, summarise
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.whisper import engines
 from voxscreen.models.whisper.arithmetic import Arithmetic
@@ -72,6 +78,20 @@ def logits(bundle: Path, audio: list[Path]) -> None:
                 print(
                     f"{engine}, {kind} ({len(found)}): median {median(found):.3f}, largest {max(found):.3f}", flush=True
                 )
+
+
+@app.command()
+def check(bundle: Path, whisper: str | None = None) -> None:
+    """How far the engines lie apart on the self-check's clips. With --whisper, only that model's features."""
+    model = read_bundle(bundle)
+    spec = model.spec.model_copy(update={"whisper_model": Pretrained(name=whisper)} if whisper else {})
+    found = {}
+    for engine, settings in each_engine():
+        clips = clip_features(spec, FeatureExtractor(spec, settings), Transcriber(spec, settings).listen)
+        found[engine] = summarise(clips), [0] if whisper else Ensemble(model, settings).logits(clips)
+    for (first, (ours, our_logits)), (second, (theirs, their_logits)) in combinations(found.items(), 2):
+        shares = ", ".join(f"{name} {distance:.2%}" for name, distance in distances(theirs, ours).items())
+        print(f"{first} and {second}: {shares}; logits {np.abs(np.subtract(our_logits, their_logits)).max():.3f}")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> 
     speakers = [each.speaker for each in features.speakers]
     recordings = [decode_audio(str(speaker.recordings[0].file)) for speaker in speakers]
     labels = np.array([[speaker.label] for speaker in speakers])
-    preprocessor = Preprocessor(config.spec, workspace.settings)
+    preprocessor = Preprocessor(config.spec, workspace.settings, features.cache.transcriber.transcribe)
 
     def logits(index: int, samples: np.ndarray) -> list[float]:
         wavfile.write(file := io.BytesIO(), SAMPLE_RATE, samples.astype(np.float32))

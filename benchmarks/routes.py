@@ -138,7 +138,7 @@ def voxscreen(job: Job) -> Run:
     stages = [
         (screener, "decode", "decoding"),
         (screener, "find_speech", "finding the patient"),
-        (scorer._preprocessor, "transcribe", "transcription"),
+        (scorer.models.preprocessor, "transcribe", "transcription"),
         *((engine, "encode", "  of which the encoder") for engine in (FastEngine, PortableEngine)),
         *((engine, "decode", "  of which the decoder") for engine in (FastEngine, PortableEngine)),
         (FeatureExtractor, "extract", "features"),

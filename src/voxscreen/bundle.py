@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field
 from voxscreen.errors import BadBundle
 from voxscreen.estimates import Estimate, beats_chance
 from voxscreen.result import Outcome
-from voxscreen.spec import Architecture, Frozen, Spec
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import WIDE_BAND_HZ, Architecture, Frozen, Spec
 
-FORMAT = 2
+FORMAT = 3
 CONTENTS = "bundle.json"
 CHECKSUMS = "checksums.json"
 MODEL_CARD = "model-card.md"
@@ -57,6 +58,13 @@ class Evaluation(BaseModel, frozen=True):
         return {name: Estimate(self.pooled[name], *ends) for name, ends in self.intervals.items()}
 
 
+class SelfCheck(Frozen):
+    """How the bundle answered the built-in clips when it was trained."""
+
+    logits: list[float]
+    features: str = Field(description="The safetensors file with the clips' features.")
+
+
 class Description(BaseModel, frozen=True):
     """What a bundle says of itself. The service keeps a copy in its database."""
 
@@ -66,6 +74,7 @@ class Description(BaseModel, frozen=True):
     architecture: Architecture
     thresholds: Thresholds
     evaluation: Evaluation
+    min_bandwidth_hz: float | None = Field(default=None, description="Narrower speech is refused. From format 3.")
     training: dict[str, Any] = Field(description="For the reader only: the recipe, the corpus and its terms of use.")
 
     @property
@@ -80,6 +89,12 @@ class Contents(Description, frozen=True):
     widths: Widths
     weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
     seen: list[str] = Field(description="Short digests of the speakers' data, by which `evaluate` notices an overlap.")
+    self_check: SelfCheck | None = Field(default=None, description="From format 3.")
+
+    @property
+    def files(self) -> list[str]:
+        """The files that scoring reads."""
+        return [CONTENTS, *self.weights, *([self.self_check.features] if self.self_check else [])]
 
 
 @dataclass(frozen=True)
@@ -103,6 +118,11 @@ class Bundle:
     def forced(self) -> bool:
         return self.contents.forced
 
+    def min_bandwidth_hz(self, settings: ScoringSettings) -> float:
+        """The setting counts only for a bundle that is too old to say."""
+        choices = (self.contents.min_bandwidth_hz, settings.min_bandwidth_hz, WIDE_BAND_HZ)
+        return next(hz for hz in choices if hz is not None)
+
     def decide(self, mean_logit: float) -> Outcome:
         return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit)
 
@@ -124,7 +144,7 @@ def read_bundle(folder: Path) -> Bundle:
 def seal_bundle(folder: Path, contents: Contents) -> Bundle:
     """Describe and checksum the weights and model card that are already in `folder`."""
     (folder / CONTENTS).write_text(contents.model_dump_json(indent=1) + "\n", encoding="utf-8", newline="\n")
-    checksums = {name: _checksum(folder / name) for name in (CONTENTS, MODEL_CARD, *contents.weights)}
+    checksums = {name: _checksum(folder / name) for name in (MODEL_CARD, *contents.files)}
     (folder / CHECKSUMS).write_text(json.dumps(checksums, indent=1) + "\n", encoding="utf-8")
     return read_bundle(folder)
 
@@ -136,11 +156,12 @@ def _read(folder: Path) -> Bundle:
             f"The bundle {folder} has format {described['format']}, from a later release. Upgrade voxscreen."
         )
     checksums = json.loads((folder / CHECKSUMS).read_bytes())
-    for name in sorted({CONTENTS, *described["weights"], *checksums}):
+    contents = Contents.model_validate(described)
+    for name in sorted({*contents.files, *checksums}):
         if not _PLAIN_NAME.fullmatch(name) or _checksum(folder / name) != checksums.get(name):
             raise BadBundle(f"The bundle {folder} is damaged: {name} does not match its checksum. Copy it again.")
     digest = hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
-    return Bundle(folder, digest[:16], [*checksums, CHECKSUMS], Contents.model_validate(described))
+    return Bundle(folder, digest[:16], [*checksums, CHECKSUMS], contents)
 
 
 def _checksum(path: Path) -> str:

@@ -139,4 +139,5 @@ def _models(store: Store) -> tuple[Verdict, str]:
         return "warn", "The demo bundle runs. For real outcomes, use `voxscreen models add BUNDLE --activate`."
     if bundle.forced:
         return "warn", f"The bundle {bundle.id} runs, but was forced: it does not beat chance. Train a better one."
-    return "ok", f"the bundle {bundle.id} runs"
+    checked = "and passes its self-check" if bundle.contents.self_check else "but is too old to have a self-check"
+    return "ok", f"the bundle {bundle.id} runs, {checked}"

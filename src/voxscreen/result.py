@@ -68,6 +68,8 @@ class Result(BaseModel):
     reasons: list[Reason] = []
     warnings: list[Caution] = []
     model: ModelRef
+    release: str | None = Field(default=None, description="The release of voxscreen that made it. Null before 0.4.0.")
+    engine: str | None = Field(default=None, description="What ran Whisper. Null if it was refused before that step.")
 
 
 class Voice(BaseModel):

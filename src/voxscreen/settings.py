@@ -46,8 +46,11 @@ class ScoringSettings(BaseSettings):
     batch_size: int = Field(default=8, ge=1, description="Segments that go through the models at once.")
     max_audio_s: float = Field(default=3 * 3600, gt=0, description="The longest recording, all its files together.")
     min_speech_s: float = Field(default=20, gt=0, description="The least speech of the patient that gives a result.")
-    min_bandwidth_hz: float = Field(
-        default=5000, ge=0, description="Narrower audio is refused. Use 3000 for a model trained on telephone calls."
+    min_bandwidth_hz: float | None = Field(
+        default=None,
+        ge=0,
+        description="Training leaves out narrower speech, and bundles of formats 1 and 2 refuse it. Later bundles "
+        "carry their own limit. Unset: 5000, or in training 3000 for a corpus of telephone calls.",
     )
 
     @model_validator(mode="wrap")

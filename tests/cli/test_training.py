@@ -1,11 +1,13 @@
 """The training commands, run as a user runs them, on small real models."""
 
 import csv
+import io
 import json
 import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from scipy.special import expit
@@ -14,7 +16,7 @@ from typer.testing import CliRunner
 
 from tests.support import corpora
 from tests.support.features import QUICK
-from tests.support.speech import silence, wav, write_corpus
+from tests.support.speech import silence, speak, telephone, wav, write_corpus
 from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.demo import BUNDLE
@@ -118,6 +120,23 @@ def test_running_again_resumes_and_gives_the_same_bundle(voices):
     voxscreen("train", voices / "manifest.csv", "--out", run, *OPTIONS, "--set=robustness_speakers=1")
     assert read_bundle(run / "bundle").id == first
     assert times == {path: path.stat().st_mtime_ns for path in times}
+
+
+def test_a_bundle_carries_its_self_check_and_refuses_the_telephone_whatever_the_setting(voices):
+    bundle = read_bundle(voices / "run" / "bundle")
+    assert len(bundle.contents.self_check.logits) == 3
+    screener = Screener(bundle, ScoringSettings(min_bandwidth_hz=3000))
+    assert screener.screen([io.BytesIO(wav(telephone(speak(30))))], Selection("all")).reasons[0].code == "narrow_band"
+
+
+def test_a_model_of_telephone_calls_accepts_them_without_a_setting(tmp_path):
+    manifest = write_corpus(tmp_path, through=telephone)
+    brief = ["robustness_speakers=0", "probe=false", "rerecordings=0", "modality=audio"]
+    voxscreen("train", manifest, "--out", tmp_path / "run", *OPTIONS, *(f"--set={each}" for each in brief))
+    result = json.loads(voxscreen("score", tmp_path / "s0.wav", "--model", tmp_path / "run" / "bundle", "--json"))
+    assert result["segments"]
+    assert result["release"] == version("voxscreen")
+    assert result["engine"].endswith(("-cpu-int8", "-cuda-float16"))
 
 
 def test_the_wrong_language_stops_training_early(voices, tmp_path):

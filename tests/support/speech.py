@@ -6,6 +6,7 @@ import io
 import wave
 
 import numpy as np
+from scipy.signal import resample_poly
 
 from scripts import synthetic
 from voxscreen.spec import SAMPLE_RATE
@@ -37,6 +38,10 @@ def whine(length, hertz, level, waver=0.0):
     return level * tone / tone.std()
 
 
+def telephone(samples):
+    return resample_poly(resample_poly(samples, 1, 2), 2, 1)
+
+
 def wav(samples):
     """Return a 16-bit WAV file of (samples,) or (samples, channels)."""
     buffer = io.BytesIO()
@@ -46,14 +51,14 @@ def wav(samples):
     return buffer.getvalue()
 
 
-def write_corpus(folder, speakers=10):
+def write_corpus(folder, speakers=10, through=lambda samples: samples):
     """Write a corpus in which label 1 is slow and flat, and return its manifest."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = [("speaker", "audio", "label")]
     for number in range(speakers):
         label = number % 2
         samples = speak(30, voice=number // 2 % 3, style=("lively", "flat")[label], seed=number)
-        (folder / f"s{number}.wav").write_bytes(wav(samples))
+        (folder / f"s{number}.wav").write_bytes(wav(through(samples)))
         rows.append((f"s{number}", f"s{number}.wav", label))
     with (folder / "manifest.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)

@@ -18,13 +18,15 @@ def add(
     and_activate: Annotated[bool, typer.Option("--activate", help="Also make it the one that scores.")] = False,
     force: Force = False,
 ) -> None:
-    """Verify a bundle and copy it into the vault."""
+    """Verify a bundle, check that this machine reproduces its answers, and copy it into the vault."""
     from voxscreen.bundle import read_bundle
+    from voxscreen.models.screener import Screener
     from voxscreen.store import bundles
 
     bundle = read_bundle(folder)
     store = open_store()
     store.check_vault()
+    Screener(bundle, store.settings).warm_up()
     bundles.add(store, bundle)
     typer.echo(f"Added {bundle.id}")
     if and_activate:

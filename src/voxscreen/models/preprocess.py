@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxscreen.models.features.extractor import FeatureExtractor, SegmentFeatures
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speech import Speech
-from voxscreen.models.whisper.transcriber import Transcriber, Transcription
+from voxscreen.models.whisper.transcriber import Transcription
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
@@ -36,12 +36,12 @@ class Segment:
 
 
 class Preprocessor:
-    """Holds the pretrained models that `spec` names."""
+    """Cuts speech into segments, transcribes them and extracts their features."""
 
-    def __init__(self, spec: Spec, settings: ScoringSettings, transcribe: Transcribe | None = None) -> None:
-        """Training passes a `transcribe` that remembers what the `Transcriber` answered."""
+    def __init__(self, spec: Spec, settings: ScoringSettings, transcribe: Transcribe) -> None:
+        """`transcribe` is a `Transcriber`'s. Training passes one that remembers its answers."""
         self.spec = spec
-        self.transcribe = transcribe or Transcriber(spec, settings).transcribe
+        self.transcribe = transcribe
         self.extractor = FeatureExtractor(spec, settings)
         self._batch_size = settings.batch_size
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from importlib.metadata import version
 from statistics import fmean
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -31,12 +32,12 @@ from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 
 if TYPE_CHECKING:
-    from voxscreen.models.ensemble import Ensemble
-    from voxscreen.models.preprocess import Preprocessor
+    from voxscreen.models.loaded import LoadedModels
 
 Progress = Callable[[str, float], None]
 """Takes the stage, and the share of the whole job that is done."""
 
+_RELEASE = version("voxscreen")
 _SCORING_STARTS = 0.15
 _QUOTE_S = 8
 _QUOTE_WORDS = 20
@@ -63,23 +64,22 @@ class Screener:
         self.bundle = bundle
         self._settings = settings
         self._model = ModelRef(id=bundle.id, language=bundle.spec.language)
-        self._min_bandwidth_hz = settings.min_bandwidth_hz
+        self._min_bandwidth_hz = bundle.min_bandwidth_hz(settings)
 
     def warm_up(self) -> None:
-        """Run every model once: a missing GPU library shows only then."""
+        """Load every model, check the bundle, and run each model once."""
         from voxscreen.models.speakers.embedding import embed
 
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
         detect_activity(noise)
         embed(noise, [(0, 1)])
-        (transcription,) = self._preprocessor.transcribe([noise], [1])
-        self._ensemble.logits(self._preprocessor.extractor.extract([noise], ["warm"], [transcription.states]))
+        self.models.warm_up()
 
     def screen(
         self, recordings: Iterable[BinaryIO], selection: Selection, progress: Progress = lambda stage, done: None
     ) -> Result:
         """Return the result, which may be `unscorable`. Raises `NeedsInput` if a person must pick the voice."""
-        known = Result(outcome="unscorable", model=self._model)  # filled in stage by stage
+        known = Result(outcome="unscorable", model=self._model, release=_RELEASE)  # filled in step by step
         try:
             progress("decoding", 0)
             try:
@@ -94,6 +94,7 @@ class Screener:
                 known.reasons, known.warnings = [_SEVERAL_SPEAKERS], several.warnings
                 raise NeedsInput(self._voices(several), known) from None
             known.speech_seconds, known.warnings = round(speech.speech_s, 2), speech.warnings
+            known.engine = self.models.engine
             return self._conclude(known, speech, self._score(speech, progress))
         except Unscorable as refusal:
             known.speech_seconds = known.speech_seconds or round(refusal.speech_s, 2)
@@ -108,16 +109,10 @@ class Screener:
         return audio
 
     @cached_property
-    def _preprocessor(self) -> "Preprocessor":
-        from voxscreen.models.preprocess import Preprocessor
+    def models(self) -> "LoadedModels":
+        from voxscreen.models.loaded import LoadedModels
 
-        return Preprocessor(self.bundle.spec, self._settings)
-
-    @cached_property
-    def _ensemble(self) -> "Ensemble":
-        from voxscreen.models.ensemble import Ensemble
-
-        return Ensemble(self.bundle, self._settings)
+        return LoadedModels(self.bundle, self._settings)
 
     def _score(self, speech: Speech, progress: Progress) -> _Scores:
         """Score, with ever smaller batches if the GPU runs out of memory."""
@@ -138,8 +133,8 @@ class Screener:
         scored: list[ScoredSegment] = []
         foreign = 0
         progress("scoring", _SCORING_STARTS)
-        for batch in self._preprocessor.batches(speech, batch_size):
-            logits = self._ensemble.logits([segment.features for segment in batch])
+        for batch in self.models.preprocessor.batches(speech, batch_size):
+            logits = self.models.ensemble.logits([segment.features for segment in batch])
             for segment, logit in zip(batch, logits, strict=True):
                 start_s, end_s = _rounded((segment.start_s, segment.end_s))
                 scored.append(ScoredSegment(start_s=start_s, end_s=end_s, logit=logit, transcript=segment.transcript))
@@ -182,7 +177,7 @@ class Screener:
         end_s = min(spoken[-1][1], start_s + _QUOTE_S)
         samples = recording[to_slice((start_s, end_s))].astype(np.float32)
         samples *= 0.5 / np.abs(samples).max()
-        (transcription,) = self._preprocessor.transcribe([samples], [end_s - start_s])
+        (transcription,) = self.models.transcriber.transcribe([samples], [end_s - start_s])
         return " ".join(transcription.text.split()[:_QUOTE_WORDS])
 
 

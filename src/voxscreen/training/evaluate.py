@@ -5,6 +5,7 @@ from dataclasses import replace
 from voxscreen.bundle import Bundle
 from voxscreen.errors import BadInput
 from voxscreen.models.ensemble import Ensemble
+from voxscreen.models.self_check import check_bundle
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.corpus.speakers import Corpus
@@ -27,7 +28,8 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
     if corpus.language not in (None, spec.language):
         raise BadInput(f"This bundle knows the language {spec.language!r}, and the corpus is in {corpus.language!r}.")
     models = Ensemble(bundle, workspace.settings).models
-    features = workspace.extract(corpus, spec, class_problems)
+    features = workspace.extract(corpus, spec, class_problems, bundle)
+    check_bundle(bundle, models, features.cache.extractor, features.cache.listen)
     logits = [mean_logit(models, speaker) for speaker in progress.track(features.speakers, description="Scoring")]
     speakers = [each.speaker for each in features.speakers]
     predictions = [

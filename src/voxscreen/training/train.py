@@ -17,6 +17,7 @@ from voxscreen.bundle import (
     seal_bundle,
 )
 from voxscreen.errors import BadInput
+from voxscreen.models.self_check import record_check
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
@@ -26,7 +27,7 @@ from voxscreen.training.fitting.crossval import CrossValidation
 from voxscreen.training.folds import split_problems
 from voxscreen.training.report.findings import Findings, intervals
 from voxscreen.training.report.render import render, write_results
-from voxscreen.training.workspace import Workspace
+from voxscreen.training.workspace import Features, Workspace
 
 
 def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mapping[str, str], seed: int) -> Findings:
@@ -58,12 +59,12 @@ def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mappi
         folds=folds,
         probe=probe_speakers(run, folds[0], progress) if reporting.probe else None,
     )
-    bundle = _write_bundle(workspace.bundle, run, findings)
+    bundle = _write_bundle(workspace.bundle, run, findings, features)
     write_results(workspace.out, findings, bundle.id, run=seed)
     return findings
 
 
-def _write_bundle(folder: Path, run: CrossValidation, findings: Findings) -> Bundle:
+def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, features: Features) -> Bundle:
     """Build it beside `folder`, so that an interruption never leaves half of one run and half of another."""
     part = folder.with_suffix(".part")
     shutil.rmtree(part, ignore_errors=True)
@@ -72,6 +73,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings) -> Bun
     for name, fold in zip(names, findings.folds, strict=True):
         shutil.copyfile(fold.weights, part / name)
     render(MODEL_CARD, part / MODEL_CARD, found=findings)
+    models = [run.load(fold) for fold in findings.folds]
     pooled = findings.pooled
     contents = Contents(
         demo=findings.demo,
@@ -86,6 +88,8 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings) -> Bun
             pooled={name: each.value for name, each in pooled.items() if each},
             intervals=intervals(pooled),
         ),
+        min_bandwidth_hz=features.min_bandwidth_hz,
+        self_check=record_check(part, findings.spec, models, features.cache.extractor, features.cache.listen),
         seen=sorted({mark for each in run.speakers for mark in each.speaker.marks}),
         training={
             "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},

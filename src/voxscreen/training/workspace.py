@@ -10,11 +10,13 @@ import torch
 from filelock import FileLock, Timeout
 from rich.progress import Progress
 
+from voxscreen.bundle import Bundle
 from voxscreen.errors import BadInput
+from voxscreen.models.audio.quality import require_bandwidth
 from voxscreen.models.device import choose_device
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
-from voxscreen.spec import Spec
+from voxscreen.spec import TELEPHONE_HZ, WIDE_BAND_HZ, Spec
 from voxscreen.training.config import Config
 from voxscreen.training.corpus.speakers import Corpus, raise_problems
 from voxscreen.training.features.cache import FeatureCache
@@ -33,6 +35,8 @@ class Features:
     left_out: dict[str, str]
     too_brief: frozenset[str]
     cache: FeatureCache
+    min_bandwidth_hz: float
+    """The narrowest speech that a model of these speakers may score."""
 
 
 @dataclass(frozen=True)
@@ -69,30 +73,38 @@ class Workspace:
                 "and --set batch_segments=8 if while fitting. Finished work is kept."
             ) from error
 
-    def extract(self, corpus: Corpus, spec: Spec, check: Check) -> Features:
-        """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain."""
+    def extract(self, corpus: Corpus, spec: Spec, check: Check, bundle: Bundle | None = None) -> Features:
+        """Leave out the speakers whom a screening would refuse. `check` names the problems of those who remain.
+
+        With a `bundle`, its limits hold. Without one, the corpus is for training.
+        """
         cache = FeatureCache(self.features or self.out / "features", spec, self.settings)
         speakers, left_out = [], corpus.left_out
+        most_left_out = _MOST_LEFT_OUT * len(corpus.speakers)
         task = self.progress.add_task("Features", total=len(corpus.speakers))
         for speaker in corpus.speakers:
-            try:
-                if speaker.id not in left_out:
+            if speaker.id not in left_out and len(left_out) <= most_left_out:
+                with _noting_refusal(speaker.id, left_out):
                     speakers.append(cache.extract(speaker))
-            except Unscorable as error:
-                left_out[speaker.id] = str(error)
             self.progress.advance(task)
-            if len(left_out) > _MOST_LEFT_OUT * len(corpus.speakers):
-                problems = [
-                    f"Over a third of the speakers cannot be scored. The language is taken to be {spec.language}; "
-                    "in training, --language names another."
-                ]
-                break
-        else:
-            problems = check(corpus.speakers, left_out)
         self.progress.remove_task(task)
+
+        least_hz = bundle.min_bandwidth_hz(self.settings) if bundle else _least_bandwidth_hz(speakers, self.settings)
+        for each in speakers:
+            with _noting_refusal(each.speaker.id, left_out):
+                require_bandwidth(each.bandwidth_hz, least_hz)
+        speakers = [each for each in speakers if each.speaker.id not in left_out]
+        if all(each.bandwidth_hz >= WIDE_BAND_HZ for each in speakers):
+            least_hz = max(least_hz, WIDE_BAND_HZ)  # whatever was allowed, no telephone call was heard
+
+        too_many = (
+            f"Over a third of the speakers cannot be scored. The language is taken to be {spec.language}; "
+            "in training, --language names another."
+        )
+        problems = [too_many] if len(left_out) > most_left_out else check(corpus.speakers, left_out)
         raise_problems(problems and problems + [f"Speaker {id_}: {why}" for id_, why in left_out.items()])
         brief = (each for each in speakers if each.measures.get("speech_s", math.inf) < self.settings.min_speech_s)
-        return Features(speakers, left_out, frozenset(each.speaker.id for each in brief), cache)
+        return Features(speakers, left_out, frozenset(each.speaker.id for each in brief), cache, least_hz)
 
     def cross_validation(self, features: Features, config: Config, seed: int) -> CrossValidation:
         speakers, device = features.speakers, choose_device(self.settings)
@@ -102,3 +114,19 @@ class Workspace:
             speakers = [features.cache.rerecorded(each, config.rerecordings) for each in tracked]
             self.progress.remove_task(task)
         return CrossValidation(speakers, config, seed=seed, folder=self.out / "folds", device=device)
+
+
+@contextmanager
+def _noting_refusal(speaker_id: str, left_out: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except Unscorable as error:
+        left_out[speaker_id] = str(error)
+
+
+def _least_bandwidth_hz(speakers: list[SpeakerFeatures], settings: ScoringSettings) -> float:
+    """Telephone calls must be common in both classes, or the model would learn the line in place of the label."""
+    if settings.min_bandwidth_hz is not None:
+        return settings.min_bandwidth_hz
+    classes = ([each.bandwidth_hz < WIDE_BAND_HZ for each in speakers if each.label == label] for label in (0, 1))
+    return TELEPHONE_HZ if all(sum(narrow) > _MOST_LEFT_OUT * len(narrow) for narrow in classes) else WIDE_BAND_HZ

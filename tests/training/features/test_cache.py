@@ -12,6 +12,7 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.preprocess import Preprocessor
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.speech import find_speech
+from voxscreen.models.whisper.transcriber import Transcriber
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained
 from voxscreen.training.corpus.speakers import Recording, Speaker
@@ -48,7 +49,8 @@ def test_training_and_serving_make_identical_tensors(speaker, folder):
     first_s = len(speak(8)) / SAMPLE_RATE
     turns = [(0, first_s), *((first_s + start, first_s + end) for start, end in speaker.recordings[1].turns)]
     speech = find_speech(audio, Selection(turns=turns), SETTINGS)
-    served = [segment for batch in Preprocessor(SPEC, SETTINGS).batches(speech) for segment in batch]
+    preprocessor = Preprocessor(SPEC, SETTINGS, Transcriber(SPEC, SETTINGS).transcribe)
+    served = [segment for batch in preprocessor.batches(speech) for segment in batch]
     cached = FeatureCache(folder, SPEC, SETTINGS).extract(speaker)
     assert cached.transcripts == [segment.transcript for segment in served]
     assert len(served) == 2

@@ -72,21 +72,29 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
     clipped = f"The speech is distorted: {quality.clipped:.0%} of it is at the recorder's limit."
     snr_db = min(quality.snr_db, quality.full_snr_db)
     noisy = f"The speech is only {max(snr_db, 0):.0f} dB above the noise."
-    narrow = f"The recording has no sound above {quality.bandwidth_hz / 1000:.1f} kHz."
     if quality.clipped > _CLIPPED[0]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
         raise Unscorable("poor_quality", f"{clipped} {advice}")
     if snr_db < _SNR_DB[0]:
         raise Unscorable("poor_quality", f"{noisy} {NOISE_ADVICE}")
-    if quality.bandwidth_hz < min_bandwidth_hz:
-        advice = "That is typical of a telephone call. Record in the room, at the recorder's high-quality setting."
-        raise Unscorable("narrow_band", f"{narrow} {advice}")
+    require_bandwidth(quality.bandwidth_hz, min_bandwidth_hz)
     flaws = (
         ("some_clipping", clipped, quality.clipped > _CLIPPED[1]),
         ("some_noise", noisy, snr_db < _SNR_DB[1]),
-        ("reduced_bandwidth", narrow, quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
+        ("reduced_bandwidth", _narrow(quality.bandwidth_hz), quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
     )
     return [Caution(code=code, message=message) for code, message, found in flaws if found]
+
+
+def require_bandwidth(bandwidth_hz: float, least_hz: float) -> None:
+    """Raise `Unscorable` for speech that is narrower than the model knows."""
+    if bandwidth_hz < least_hz:
+        advice = "That is typical of a telephone call. Record in the room, at the recorder's high-quality setting."
+        raise Unscorable("narrow_band", f"{_narrow(bandwidth_hz)} {advice}")
+
+
+def _narrow(bandwidth_hz: float) -> str:
+    return f"The recording has no sound above {bandwidth_hz / 1000:.1f} kHz."
 
 
 def _lasting(power: np.ndarray) -> np.ndarray:

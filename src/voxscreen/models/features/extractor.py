@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,14 @@ class FeatureExtractor:
             model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
             if model.main_input_name != reads or model.config.is_encoder_decoder or model.config.pad_token_id is None:
                 raise BadInput(f"{pretrained.name} does not fit: text needs a model like BERT, audio like Wav2Vec2.")
-            return front.from_pretrained(folder), model.to(self._device).eval()
+            reader = front.from_pretrained(folder)
+            # Without its files, transformers builds a tokenizer to which every word is unknown.
+            if reads == "input_ids" and not _has_vocabulary(reader, folder):
+                raise BadInput(f"The tokenizer of {pretrained.name} is missing. Put its files back in {folder}.")
+            return reader, model.to(self._device).eval()
         except (OSError, ValueError) as error:
             raise ModelUnavailable(f"The model {pretrained.name} cannot be loaded: {error}") from error
+
+
+def _has_vocabulary(tokenizer: Any, folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("tokenizer.json", *tokenizer.vocab_files_names.values()))

@@ -34,6 +34,12 @@ def load_engine(checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -
     return PortableEngine(checkpoint, task, settings)
 
 
+def engine_name(checkpoint: Checkpoint, settings: ScoringSettings) -> str:
+    """Name what `load_engine` picks, as a result gives it."""
+    library = "pytorch" if _fast_arithmetic(checkpoint, settings) else "ctranslate2"
+    return f"{library}-{'cuda-float16' if choose_device(settings).type == 'cuda' else 'cpu-int8'}"
+
+
 def _fast_arithmetic(checkpoint: Checkpoint, settings: ScoringSettings) -> Arithmetic | None:
     if settings.whisper_engine == "portable":
         return None

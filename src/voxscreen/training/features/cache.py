@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
@@ -65,7 +66,7 @@ class FeatureCache:
             if speaker.texts:
                 write_features(missing, self._read(speaker.texts), speaker.texts, {})
             else:
-                self._listen(speaker, missing, degrade)
+                self._compute(speaker, missing, degrade)
         return read_features(speaker, files)
 
     def rerecorded(self, stored: SpeakerFeatures, count: int) -> SpeakerFeatures:
@@ -78,7 +79,7 @@ class FeatureCache:
             number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
             rng = np.random.default_rng(list(speaker.digest.encode()))
             copies = (rerecord(pieces[number].samples(speech), rng) for _ in range(count))
-            pooled = [pool_audio(copy, self._transcriber.listen(copy)) for copy in copies]
+            pooled = [pool_audio(copy, self.listen(copy)) for copy in copies]
             shifts = {
                 name: torch.stack([each[name] for each in pooled]) - stored.pooled[name][number]
                 for name in POOLED["audio"]
@@ -86,12 +87,16 @@ class FeatureCache:
             write_tensors(path, shifts, {"segment": number})
         return replace(stored, shifts=path)
 
+    def listen(self, piece: np.ndarray) -> Tensor:
+        """Whisper's pooled states. Only a call loads the model, which a text-only corpus may not have."""
+        return self.transcriber.listen(piece)
+
     def _read(self, texts: Sequence[str]) -> list[SegmentFeatures]:
         size = self._settings.batch_size
         batches = (texts[at : at + size] for at in range(0, len(texts), size))
-        return [segment for batch in batches for segment in self._extractor.extract(None, batch, None)]
+        return [segment for batch in batches for segment in self.extractor.extract(None, batch, None)]
 
-    def _listen(self, speaker: Speaker, files: dict[str, Path], degrade: Degrade | None) -> None:
+    def _compute(self, speaker: Speaker, files: dict[str, Path], degrade: Degrade | None) -> None:
         speech = _find_speech(speaker, self._settings)
         if degrade:
             speech = replace(speech, samples=degrade(speech.samples.astype(np.float32)).astype(np.float16))
@@ -109,7 +114,7 @@ class FeatureCache:
         heard = [hashlib.sha256(piece.tobytes()).hexdigest() for piece in pieces]
         path = self._path("transcript", _HEARING, (heard, list(speech_s)))
         if read_notes(path) is None:
-            found = self._transcriber.transcribe(pieces, speech_s)
+            found = self.transcriber.transcribe(pieces, speech_s)
             states = {"states": torch.stack([each.states for each in found])}
             write_tensors(path, states, [(each.text, each.languages) for each in found])
         rows = zip(read_notes(path), read_tensor(path, "states"), strict=True)
@@ -120,23 +125,24 @@ class FeatureCache:
         return self._folder / f"{kind}-{key}.safetensors"
 
     @cached_property
-    def _transcriber(self) -> Transcriber:
+    def transcriber(self) -> Transcriber:
         return Transcriber(self._spec, self._settings)
 
     @cached_property
-    def _extractor(self) -> FeatureExtractor:
+    def extractor(self) -> FeatureExtractor:
         return FeatureExtractor(self._spec, self._settings)
 
 
 def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
+    """Any bandwidth passes here, since its limit depends on the whole corpus."""
     with ExitStack() as stack:
         files = [stack.enter_context(open_file(recording.file)) for recording in speaker.recordings]
         audio = decode(files, max_s=settings.max_audio_s)
     if all(recording.turns is None for recording in speaker.recordings):
-        return find_speech(audio, Selection("all"), settings, settings.min_bandwidth_hz)
+        return find_speech(audio, Selection("all"), settings, min_bandwidth_hz=0)
     turns = []
     ends_s = [*audio.starts_s[1:], audio.seconds]
     for recording, start_s, end_s in zip(speaker.recordings, audio.starts_s, ends_s, strict=True):
         own = [(0, end_s - start_s)] if recording.turns is None else recording.turns
         turns += timeline.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
-    return find_speech(audio, Selection(turns=turns), settings, settings.min_bandwidth_hz)
+    return find_speech(audio, Selection(turns=turns), settings, min_bandwidth_hz=0)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class SpeakerFeatures:
     @property
     def label(self) -> int:
         return self.speaker.label
+
+    @property
+    def bandwidth_hz(self) -> float:
+        """A text-only corpus is held to no limit."""
+        return self.measures.get("bandwidth_hz", math.inf)
 
     def __len__(self) -> int:
         return len(self.transcripts)
