@@ -62,7 +62,7 @@ def _open(row: Keyed, key: Key, sealed: object, context: str) -> bytes:
 
 
 def connect(settings: Settings) -> Engine:
-    """The engine's execution option `sqlite_begin` is the statement, if any, that opens a transaction on SQLite."""
+    """The engine's execution option `sqlite_begin` holds the statements, if any, that open a transaction on SQLite."""
     url = _url(settings)
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 10}
     if url.get_backend_name() == "postgresql":
@@ -103,5 +103,5 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    if statement := connection.get_execution_options().get("sqlite_begin", "BEGIN"):
+    for statement in connection.get_execution_options().get("sqlite_begin", ["BEGIN"]):
         connection.exec_driver_sql(statement)

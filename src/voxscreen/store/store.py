@@ -29,7 +29,7 @@ class Store:
         self.keyring = Keyring(settings.key_dir)
         self.engine = connect(settings)
         # On a busy SQLite file, a transaction that reads and then writes fails at once unless it locks first.
-        self._writer = self.engine.execution_options(sqlite_begin="BEGIN IMMEDIATE")
+        self._writer = self.engine.execution_options(sqlite_begin=["BEGIN IMMEDIATE"])
         with writing_to(settings.data_dir):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
@@ -69,19 +69,24 @@ class Store:
     def scrub(self) -> None:
         """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own."""
         if self.engine.dialect.name == "sqlite":
-            with self._transaction(self.engine.execution_options(sqlite_begin=None)) as tx:
+            with self._transaction(self.engine.execution_options(sqlite_begin=[])) as tx:
                 tx.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def _set_up(self) -> None:
         with self.read() as tx:
             if is_current(tx.connection()):
                 return
-        with self.write() as tx:
-            if self.engine.dialect.name == "postgresql":
-                tx.execute(select(func.pg_advisory_xact_lock(_SET_UP_LOCK)))
-            upgrade(tx.connection(), Base.metadata)
-            if tx.scalar(select(Installation)) is None:
-                tx.add(Installation(id=new_id(), master_key_id=self.keyring.create().id))
+        # SQLite ignores this pragma inside a transaction.
+        migrator = self.engine.execution_options(sqlite_begin=["PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"])
+        try:
+            with self._transaction(migrator) as tx:
+                if self.engine.dialect.name == "postgresql":
+                    tx.execute(select(func.pg_advisory_xact_lock(_SET_UP_LOCK)))
+                upgrade(tx.connection(), Base.metadata)
+                if tx.scalar(select(Installation)) is None:
+                    tx.add(Installation(id=new_id(), master_key_id=self.keyring.create().id))
+        finally:
+            self.engine.dispose()  # or the pool would lend that connection out with its foreign keys off
 
     def _hide_from_others(self) -> None:
         """A data folder that was made beforehand, or restored, may be open to every account on the machine."""
