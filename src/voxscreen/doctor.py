@@ -9,6 +9,7 @@ from typing import Literal
 
 from voxscreen import demo
 from voxscreen.errors import ModelUnavailable, VoxscreenError
+from voxscreen.migrations import SchemaMismatch
 from voxscreen.settings import Settings
 from voxscreen.store import monitoring
 from voxscreen.store.errors import KeyUnavailable
@@ -33,9 +34,12 @@ class Finding:
 def examine(settings: Settings) -> Iterator[Finding]:
     os.environ["HF_HUB_OFFLINE"] = "1"
     try:
-        store = Store(settings)
+        store = Store(settings, migrate=False)
     except KeyUnavailable as error:
         yield Finding("key", "FAIL", str(error))
+        return
+    except SchemaMismatch as error:
+        yield Finding("database", "FAIL", str(error))
         return
     except VoxscreenError as error:
         yield Finding(

@@ -167,3 +167,12 @@ def test_the_migrations_make_the_schema_that_the_tables_declare(store, location,
 def test_an_upgraded_installation_has_the_schema_of_a_new_one(installed, open_store, tmp_path):
     with connection_to(installed) as upgraded, open_store(data_dir=tmp_path / "new").engine.connect() as new:
         assert schema_of(upgraded) == schema_of(new)
+
+
+def test_a_restored_copy_is_switched_to_the_write_ahead_log(open_store, location):
+    open_store().engine.dispose()
+    with connection_to(location) as connection:
+        connection.connection.rollback()
+        assert connection.scalar(text("PRAGMA journal_mode=DELETE")) == "delete"
+    with open_store().read() as tx:
+        assert tx.scalar(text("PRAGMA journal_mode")) == "wal"

@@ -63,17 +63,18 @@ def worker(
     check: Annotated[bool, typer.Option("--check", help="Only say whether one is ready on this host.")] = False,
 ) -> None:
     """Run a Celery worker."""
-    store = open_store()
     if check:
         import socket
 
         from voxscreen.errors import VoxscreenError
+        from voxscreen.settings import Settings
         from voxscreen.store.monitoring import living_workers
+        from voxscreen.store.store import Store
 
-        with store.read() as tx:
+        with Store(Settings(), migrate=False).read() as tx:
             if not any(worker.bundle and worker.host == socket.gethostname() for worker in living_workers(tx)):
                 raise VoxscreenError("No worker on this host has its models loaded.")
     else:
         from voxscreen.service import run_worker
 
-        run_worker(store)
+        run_worker(open_store())

@@ -13,7 +13,10 @@ app = typer.Typer()
 
 @app.command()
 def migrate() -> None:
-    """Bring the database up to date and, the first time, make the master key. Every command does this."""
+    """Bring the database up to date and, the first time, make the master key.
+
+    Other commands that use the database do this too, except `doctor` and `worker --check`.
+    """
     store = open_store()
     typer.echo(f"The database is up to date. Its master key is in {store.settings.key_dir}: back that up separately.")
 

@@ -15,6 +15,10 @@ _FOREIGN_KEY_CHECK = """
 """
 
 
+class SchemaMismatch(VoxscreenError):
+    """The database is missing, or is that of another release."""
+
+
 def is_current(connection: Connection) -> bool:
     """Answers without importing Alembic, since every start asks."""
     if not inspect(connection).has_table("alembic_version"):
@@ -22,7 +26,7 @@ def is_current(connection: Connection) -> bool:
     known = [path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py")]
     revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if revision not in known:
-        raise VoxscreenError("The database was written by a later release of voxscreen. Install that release.")
+        raise SchemaMismatch("The database was written by a later release of voxscreen. Install that release.")
     return revision == max(known)
 
 

@@ -98,7 +98,7 @@ def _prepare_postgresql(connection: Any, _: object) -> None:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.text_factory = lambda text: text.decode(errors="replace")  # or a damaged row could not even be erased
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from stat import S_IRWXO
 
 from filelock import FileLock
-from sqlalchemy import Engine, exc, func, select, text
+from sqlalchemy import Engine, exc, func, inspect, select, text
 
-from voxscreen.migrations import is_current, upgrade
+from voxscreen.migrations import SchemaMismatch, is_current, upgrade
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to
 from voxscreen.store.crypto import Keyring
@@ -22,14 +22,19 @@ _SET_UP_LOCK = 0x766F78  # any number: it names a PostgreSQL advisory lock
 
 
 class Store:
-    """Opening one brings the schema up to date, makes the master key if the database is new, and checks the key."""
+    """Opening one brings the schema up to date, makes the master key if the database is new, and checks the key.
 
-    def __init__(self, settings: Settings) -> None:
+    With `migrate=False`, for health checks, a missing or out-of-date database raises `SchemaMismatch` instead.
+    """
+
+    def __init__(self, settings: Settings, *, migrate: bool = True) -> None:
         self.settings = settings
         self.keyring = Keyring(settings.key_dir)
         self.engine = connect(settings)
         # On a busy SQLite file, a transaction that reads and then writes fails at once unless it locks first.
         self._writer = self.engine.execution_options(sqlite_begin=["BEGIN IMMEDIATE"])
+        if not migrate:
+            self._check_schema()
         with writing_to(settings.data_dir):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
@@ -68,11 +73,35 @@ class Store:
 
     def scrub(self) -> None:
         """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own."""
+        self._pragma("wal_checkpoint(TRUNCATE)")
+
+    def _pragma(self, pragma: str) -> None:
+        """Run it outside any transaction, and only on SQLite."""
         if self.engine.dialect.name == "sqlite":
             with self._transaction(self.engine.execution_options(sqlite_begin=[])) as tx:
-                tx.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+                tx.execute(text(f"PRAGMA {pragma}"))
+
+    def _check_schema(self) -> None:
+        url = self.engine.url.set(query={})  # a query may hold a password
+        missing = SchemaMismatch(
+            f"There is no installation in {url}. Run `voxscreen migrate` to make one. If you have one elsewhere, "
+            "correct VOXSCREEN_DATA_DIR or VOXSCREEN_DATABASE_URL."
+        )
+        if self.engine.dialect.name == "sqlite":
+            with suppress(OSError):  # connecting reports a file that is out of reach
+                if not Path(str(url.database)).exists():  # but would create one that is absent
+                    raise missing
+        with self.read() as tx:
+            if not inspect(tx.connection()).has_table(Installation.__tablename__):
+                raise missing
+            if not is_current(tx.connection()):
+                raise SchemaMismatch(
+                    "The database is that of an earlier release. Take a backup, stop the api and the workers, "
+                    "and run `voxscreen migrate`."
+                )
 
     def _set_up(self) -> None:
+        self._pragma("journal_mode=WAL")  # stored in the file, so it holds for every connection
         with self.read() as tx:
             if is_current(tx.connection()):
                 return
