@@ -4,9 +4,10 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
+from typing import Annotated
 from uuid import UUID
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import undefer
 
@@ -21,8 +22,12 @@ from voxscreen.store.errors import Conflict, NotFound, QueueFull
 from voxscreen.store.store import Store
 from voxscreen.store.tables import UNFINISHED, Screening, Status, first_id, new_id, now
 from voxscreen.store.vault import Layout, Spool, VaultFile
+from voxscreen.turns.turn import LATEST_S
 
 ALL_VOICES = "all"
+
+# Older rows can hold an infinite time, which JSON stores as null. Such a turn is read as one that fits no recording.
+_StoredTurn = Annotated[Span, BeforeValidator(lambda turn: (LATEST_S, LATEST_S) if None in turn else turn)]
 
 
 class Submission(BaseModel):
@@ -32,7 +37,7 @@ class Submission(BaseModel):
     fingerprint: str
     patient_ref: str | None = None
     patient_speech: PatientSpeech = "auto"
-    turns: list[Span] | None = None
+    turns: list[_StoredTurn] | None = None
     clinician_id: UUID | None = None
 
 
