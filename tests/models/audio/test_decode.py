@@ -25,6 +25,7 @@ FORMATS = {
     "wav": {"format": "wav", "codec": "pcm_s24le", "rate": 44_100},
     "adpcm": {"format": "wav", "codec": "adpcm_ima_wav"},
     "rf64": {"format": "wav", "codec": "pcm_s16le", "rf64": "always"},
+    "wave64": {"format": "w64", "codec": "pcm_s24le", "rate": 48_000},
     "aiff": {"format": "aiff", "codec": "pcm_s16be"},
     "caf": {"format": "caf", "codec": "pcm_s16le"},
     "flac": {"format": "flac", "codec": "flac"},
@@ -103,6 +104,53 @@ def test_tags_after_a_wav_are_not_audio():
 
 def test_two_wavs_run_together_are_not_scored_by_the_first():
     assert "separate files" in refusal(wav(SWEEP) * 2).message
+
+
+WAVE64 = encode(SWEEP, format="w64", codec="pcm_s16le")
+
+
+@pytest.mark.parametrize("size", [0, 24, 64_024, 0xFFFFFFFF, 2**63 - 1, 2**64 - 1])
+def test_a_wave64_header_that_was_never_brought_up_to_date_loses_nothing(size):
+    data = bytearray(WAVE64)
+    for at in (16, data.index(b"data") + 16):
+        struct.pack_into("<Q", data, at, size)
+    audio = read(data)
+    assert np.array_equal(audio.samples, read(encode(SWEEP, format="wav", codec="pcm_s16le")).samples)
+    assert audio.warnings == []
+
+
+def test_what_follows_a_wave64_is_not_its_audio():
+    markers = bytes.fromhex("5662f7ab2d39d21186c700c04f8edb8a") + struct.pack("<Q", 50_024) + b"\x7f" * 50_000
+    assert read(WAVE64 + markers).seconds == SECONDS
+    assert "separate files" in refusal(WAVE64 * 2).message
+
+
+@pytest.mark.parametrize("rate", [4000, 11_127, 44_101, 384_000, 768_000])
+def test_an_unusual_rate_is_read(rate):
+    assert likeness(read(encode(SWEEP, format="wav", codec="pcm_s16le", rate=rate)), SWEEP[:-100]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "mark", "offset", "packing", "value"),
+    [
+        ("wav", "pcm_s16le", b"fmt ", 12, "<I", 250_000_001),
+        ("wav", "pcm_s16le", b"fmt ", 12, "<I", 2**32 - 1),
+        ("wav", "pcm_s16le", b"fmt ", 12, "<I", 1),
+        ("wav", "pcm_s16le", b"fmt ", 10, "<H", 65),
+        ("wav", "pcm_s16le", b"fmt ", 10, "<H", 65_535),
+        ("w64", "pcm_s16le", b"fmt ", 28, "<I", 250_000_001),
+        ("au", "pcm_s16be", b".snd", 16, ">I", 250_000_001),
+        ("au", "pcm_s16be", b".snd", 20, ">I", 1_000_000),
+        ("aiff", "pcm_s16be", b"COMM", 16, ">H", 0x401A),
+        ("aiff", "pcm_s16be", b"COMM", 8, ">H", 500),
+        ("caf", "pcm_s16le", b"desc", 12, ">d", 250_000_001),
+        ("matroska", "pcm_s16le", b"\xb5\x88", 2, ">d", 250_000_001),
+    ],
+)
+def test_an_absurd_rate_or_count_of_channels_is_refused(container, codec, mark, offset, packing, value):
+    data = bytearray(encode(SWEEP, format=container, codec=codec))
+    struct.pack_into(packing, data, data.index(mark) + offset, value)
+    assert refusal(data).code == "unreadable_audio"
 
 
 def test_an_mp3_whose_rate_changes_decodes_to_its_end():

@@ -12,22 +12,30 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Discard
 
+from voxscreen.models.audio.continuity import has_lost_fragments, is_unbroken
 from voxscreen.result import Unscorable
 from voxscreen.tables import parse_number
 
 MAX_TRACKS = 8
 
+_RATES = range(4000, 768_001)  # the resampler's filter grows with the rate: to 2 GB at 250 MHz
+_MAX_CHANNELS = 64
 _OPTIONS = {
     # Playlists are not among these, and no protocol is allowed: a file cannot name another file or an address.
-    "format_whitelist": "wav,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
+    "format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,asf,aac,aiff,caf,amr,dss,au",
     "protocol_whitelist": "none",
     "max_probe_packets": "1",  # or FFmpeg searches megabytes of each WAV for a disguised surround stream
     "max_pixels": str(8192 * 4352),  # probing decodes a frame of each video track
 }
-_ESTIMATED_LENGTH = {"aac", "amr", "caf", "dss", "wav"}  # FFmpeg guesses these from the size of the file
+_ESTIMATED_LENGTH = {"aac", "amr", "caf", "dss", "w64", "wav"}  # FFmpeg guesses these from the size of the file
 _ENDS_EARLY = ("ended prematurely", "partial file")  # the Matroska and MP4 demuxers report this only in the log
 # Recorders that cannot seek back write one of these in place of a WAV's size: sox, ALSA and the rest.
 _UNKNOWN_SIZES = {0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 2**64 - 1}
+_W64_RIFF = b"riff" + bytes.fromhex("2e91cf11a5d628db04c10000")
+_W64_DATA = b"data" + bytes.fromhex("f3acd3118cd100c04f8edb8a")
+_W64_CHUNK = struct.Struct("<16sQ")  # a GUID, and a size that counts these 24 bytes
+_MAX_W64_HEADER = 2**20
+_MAX_CHUNKS = 1000
 _MAX_OGG_PAGE = 65_307
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
@@ -39,11 +47,19 @@ av.logging.set_skip_repeated(False)
 class Opened:
     """A recording's audio tracks."""
 
+    file: BinaryIO
     container: InputContainer
     tracks: list[AudioStream]
     declares_length: bool
     bare_bytes: int
     """The size of the audio in bare AAC, which has neither timestamps nor a length; 0 in other formats."""
+    log: list[tuple[int, str, str]]
+    """The level, source and text of each error that FFmpeg has reported so far."""
+
+    def is_unbroken(self) -> bool:
+        """Say, once all packets are read, whether the file shows that none is missing between them."""
+        kind = self.container.format.name
+        return all(source != kind for _, source, _ in self.log) and is_unbroken(self.file, kind)
 
     def declared_s(self, track: AudioStream) -> float:
         """Return the length that the file states for `track`, or 0 if it states none."""
@@ -59,19 +75,26 @@ class Opened:
 
 
 class _Nameless:
-    """Hides a file's name, so that its content alone decides its format, and remembers a failure to read it."""
+    """Hides a file's name, so that its content alone decides its format, and remembers a failure to read it.
 
-    def __init__(self, file: BinaryIO) -> None:
+    `header` is read in place of the file's first bytes.
+    """
+
+    def __init__(self, file: BinaryIO, header: bytes) -> None:
         self._file = file
+        self._header = header
         self.seek, self.tell = file.seek, file.tell
         self.failure: Exception | None = None
 
     def read(self, size: int) -> bytes:
         try:
-            return self._file.read(size)
+            at = self._file.tell()
+            data = self._file.read(size)
         except Exception as error:
             self.failure = error
             return b""
+        replaced = self._header[at : at + len(data)]
+        return replaced + data[len(replaced) :]
 
 
 @contextmanager
@@ -82,21 +105,22 @@ def open_recording(file: BinaryIO, name: str) -> Iterator[Opened]:
         options["max_size"] = "262144"
     if _ends_inside_ogg_page(file) or _stated_size(file) > file.seek(0, io.SEEK_END):
         raise cut_short(name)
+    if has_lost_fragments(file):
+        raise partly_damaged(name)
     tag_size = _id3_size(file)
     # Without a Xing or VBRI header in its first frame, an MP3's length is a guess from its first bit rate.
     has_frame_count = any(mark in _read_at(file, tag_size, 64) for mark in (b"Xing", b"Info", b"VBRI"))
     untagged_size = file.seek(0, io.SEEK_END) - tag_size
+    source = _Nameless(file, _wave64_header(file, name))
     file.seek(0)
-    source = _Nameless(file)
     try:
         with av.logging.Capture() as log, av.open(source, "r", options=options, metadata_errors="ignore") as container:
             kind = container.format.name
             declares_length = has_frame_count if kind == "mp3" else kind not in _ESTIMATED_LENGTH
             if kind == "asf" and container.streams.video:  # each track is given the length of the longest
                 declares_length = False
-            yield Opened(
-                container, _audio_tracks(container, name), declares_length, untagged_size if kind == "aac" else 0
-            )
+            tracks = _audio_tracks(container, name)
+            yield Opened(file, container, tracks, declares_length, untagged_size if kind == "aac" else 0, log)
     except av.FFmpegError as error:
         raise unreadable(name) from error
     finally:
@@ -122,12 +146,30 @@ def cut_short(name: str) -> Unscorable:
     )
 
 
+def partly_damaged(name: str) -> Unscorable:
+    """Return the refusal of a file that cannot be read past some damage."""
+    return Unscorable("damaged_audio", f"{name} is damaged in part. Copy it from the recorder again, and send that.")
+
+
+def check_format(rate: int, channels: int, name: str) -> None:
+    """Refuse a sample rate or a number of channels that no recorder of speech writes."""
+    if rate not in _RATES or channels > _MAX_CHANNELS:
+        raise unreadable(name)
+
+
+def _run_together(name: str) -> Unscorable:
+    return Unscorable("damaged_audio", f"{name} is several WAV files run together. Send them as separate files.")
+
+
 def _audio_tracks(container: InputContainer, name: str) -> list[AudioStream]:
     if not container.streams.audio:
         raise Unscorable("no_audio_track", f"{name} has no sound track. Send a recording made with the microphone on.")
     tracks = [track for track in container.streams.audio if track.codec_context is not None]
     if not 0 < len(tracks) <= MAX_TRACKS:
         raise unreadable(name)
+    for track in tracks:
+        if track.sample_rate:  # some codecs show it only once they decode
+            check_format(track.sample_rate, track.channels, name)
     for stream in container.streams:
         if stream.type != "audio":
             stream.discard = Discard.all
@@ -153,7 +195,7 @@ def _wav_runs_past_its_size(file: BinaryIO, name: str) -> bool:
         return False
     file_size = file.seek(0, io.SEEK_END)
     offset = 12
-    for _ in range(1000):
+    for _ in range(_MAX_CHUNKS):
         kind, size = struct.unpack("<4sI", _read_at(file, offset, 8).ljust(8, b"\0"))
         offset += 8
         if kind == b"data":
@@ -172,9 +214,44 @@ def _wav_runs_past_its_size(file: BinaryIO, name: str) -> bool:
     end = offset + size + size % 2
     kind, size = struct.unpack("<4sI", _read_at(file, end, 8).ljust(8, b"\0"))
     if kind == b"RIFF":
-        raise Unscorable("damaged_audio", f"{name} is several WAV files run together. Send them as separate files.")
+        raise _run_together(name)
     is_metadata = kind.strip().replace(b"_", b"").isalnum() and end + size < file_size
     return not is_metadata
+
+
+def _wave64_header(file: BinaryIO, name: str) -> bytes:
+    """Return a Wave64's header with its true sizes, since FFmpeg has no `ignore_length` for it. Others have none."""
+    if _read_at(file, 0, 16) != _W64_RIFF:
+        return b""
+    header = bytearray(_read_at(file, 0, _MAX_W64_HEADER))
+    file_size = file.seek(0, io.SEEK_END)
+    offset = 40
+    for _ in range(_MAX_CHUNKS):
+        if offset + _W64_CHUNK.size > len(header):
+            break
+        kind, size = _W64_CHUNK.unpack_from(header, offset)
+        if kind == _W64_DATA:
+            _W64_CHUNK.pack_into(header, 0, _W64_RIFF, file_size)
+            _W64_CHUNK.pack_into(header, offset, kind, _wave64_data_size(file, offset, size, name))
+            return bytes(header[: offset + _W64_CHUNK.size])
+        offset += size + -size % 8
+    raise unreadable(name)
+
+
+def _wave64_data_size(file: BinaryIO, offset: int, stated: int, name: str) -> int:
+    """Return the size of the data chunk at `offset`. It runs to the end of the file unless another chunk follows."""
+    rest = file.seek(0, io.SEEK_END) - offset
+    if stated <= _W64_CHUNK.size or stated >= 2**62 or {stated, stated - _W64_CHUNK.size} & _UNKNOWN_SIZES:
+        return rest
+    if stated > rest * 1.001:
+        raise cut_short(name)
+    for end in (stated, stated + -stated % 8):  # not every writer pads its chunks
+        kind, size = _W64_CHUNK.unpack(_read_at(file, offset + end, _W64_CHUNK.size).ljust(_W64_CHUNK.size, b"\0"))
+        if kind == _W64_RIFF:
+            raise _run_together(name)
+        if len(set(kind)) > 8 and _W64_CHUNK.size <= size <= rest - end:  # a GUID, and not near-silent samples
+            return stated
+    return rest if rest >= stated + 8 else min(stated, rest)
 
 
 def _stated_size(file: BinaryIO) -> int:

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.audio.stream import AudioStream
 
-from voxscreen.models.audio.container import Opened, cut_short, open_recording, unreadable
+from voxscreen.models.audio.container import Opened, check_format, cut_short, open_recording, partly_damaged, unreadable
 from voxscreen.models.audio.frames import FRAME, Samples
 from voxscreen.result import Caution, Span, Unscorable
 from voxscreen.spec import SAMPLE_RATE
@@ -18,10 +18,10 @@ from voxscreen.spec import SAMPLE_RATE
 Channel = Literal["left", "right"]
 
 _BLOCK = 256 * FRAME
-_MIN_RATE = 4000
 _MAX_OFFSET = 1e-3  # a larger constant offset cannot be heard, but would dominate the spectrogram
 _MAX_SAMPLE = 32000  # some recorders write floats on the scale of 16-bit integers
-_GAP_S = 0.25  # a jump in the timestamps that is longer than this is missing audio, not jitter
+_GAP_S = 0.25  # a jump in the timestamps that is longer than this is a pause or a loss, not jitter
+_LONG_GAP_S = 60
 _MAX_LOST_SHARE = 0.02
 _SLACK_S = 0.5  # codecs pad and trim this much at most
 
@@ -54,12 +54,15 @@ class _Track:
     channels: list[bytearray] = field(default_factory=lambda: [bytearray()])
     length: int = 0
     lost_s: float = 0
+    paused_s: float = 0
+    filled_s: float = 0
+    """The silence that was put in, for pauses and losses alike."""
 
     def add(self, block: Samples) -> None:
         """Append (channels, samples). Where mono and stereo alternate, mono goes to both channels."""
         self.length += block.shape[1]
         if self.length > self.room:
-            raise _TooLong
+            raise _TooLong(self.filled_s)
         finite = np.isfinite(block)
         if not finite.all():
             self.lost_s += (~finite).any(axis=0).sum() / SAMPLE_RATE
@@ -74,14 +77,26 @@ class _Track:
 
     def add_silence(self, seconds: float) -> None:
         count = round(seconds * SAMPLE_RATE)
-        if count > self.room:
-            raise _TooLong
+        self.filled_s += seconds
+        if self.length + count > self.room:
+            raise _TooLong(self.filled_s)
         for at in range(0, count, _BLOCK):
             self.add(np.zeros((1, min(_BLOCK, count - at)), np.float32))
 
 
 class _TooLong(Exception):
-    pass
+    def __init__(self, gaps_s: float) -> None:
+        self.gaps_s = gaps_s
+
+    def refusal(self, max_s: float) -> Unscorable:
+        limit = f"The recording is longer than the limit of {max_s / 60:g} minutes"
+        if self.gaps_s < _LONG_GAP_S:
+            return Unscorable("too_long", f"{limit}. Cut it to the interview itself.")
+        return Unscorable(
+            "too_long",
+            f"{limit}, counting {self.gaps_s:.0f} s in which nothing was recorded, as when a recorder sleeps. "
+            "Cut that out, or send the parts before and after it as separate files.",
+        )
 
 
 def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None = None) -> Audio:
@@ -101,11 +116,8 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
             parts.append(samples)
             others.append(other)
             room -= len(samples)
-    except _TooLong:
-        raise Unscorable(
-            "too_long",
-            f"The recording is longer than the limit of {max_s / 60:g} minutes. Cut it to the interview itself.",
-        ) from None
+    except _TooLong as error:
+        raise error.refusal(max_s) from None
     repeats = _repeats(parts)
     warnings += [
         Caution(code="repeated_audio", message=f"{names[copy]} has the same sound as file {first + 1}. Both were used.")
@@ -136,11 +148,14 @@ def _skim_seconds(file: BinaryIO, name: str, limit_s: float) -> float:
     with open_recording(file, name) as opened:
         units = {track.index: float(track.time_base or 0) for track in opened.tracks}
         seconds = dict.fromkeys(units, 0.0)
+        longest_s = 0.0  # MP4 counts a pause as part of the packet before it
         for packet in _packets(opened, opened.tracks):
             index = packet.stream.index
-            seconds[index] += (packet.duration or 0) * units[index]
+            packet_s = (packet.duration or 0) * units[index]
+            seconds[index] += packet_s
+            longest_s = max(longest_s, packet_s)
             if seconds[index] > limit_s:
-                raise _TooLong
+                raise _TooLong(longest_s)
     return max(seconds.values())
 
 
@@ -148,9 +163,7 @@ def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator["av.Packet[A
     try:
         yield from opened.container.demux(tracks)
     except av.FFmpegError as error:
-        raise Unscorable(
-            "damaged_audio", "Part of the recording is damaged. Copy it from the recorder again, and send that."
-        ) from error
+        raise partly_damaged("The recording") from error
 
 
 def _decode_file(
@@ -160,11 +173,12 @@ def _decode_file(
     mix, other = np.zeros(0, np.float16), np.zeros(0, np.float16)
     with open_recording(file, name) as opened:
         count = len(opened.tracks)
-    sounding = 0
+    sounding, paused_s = 0, 0.0
     for index in range(count):
         with open_recording(file, name) as opened:
             track = _decode_track(opened, opened.tracks[index], _Track(name, room))
         warnings += _check_losses(track)
+        paused_s = max(paused_s, track.paused_s)
         channels = [np.frombuffer(data, np.float16) for data in track.channels]
         del track
         sounding += any(samples.view(np.uint16).any() for samples in channels)
@@ -178,6 +192,12 @@ def _decode_file(
                 f"{name} is not in stereo, so it has no {channel} channel. Send it with patient_speech=auto.",
             )
         del channels
+    if paused_s:
+        message = (
+            f"{name} has no sound for about {paused_s:.1f} s, where the recorder paused or slept. "
+            "What it caught is scored."
+        )
+        warnings.append(Caution(code="recording_gap", message=message))
     if sounding > 1:
         warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
     return mix, other
@@ -187,26 +207,60 @@ def _decode_track(opened: Opened, stream: AudioStream, track: _Track) -> _Track:
     """Decode what can be decoded. Silence stands in for what is missing, so that the recording's clock holds."""
     resampler = _Resampler(track)
     origin_s = (opened.container.start_time or 0) / av.time_base
-    expected_s: float | None = None
-    gaps_s = 0.0
+    clock = _Clock(origin_s)
     tally = _ByteTally()
-    for frame in _frames(opened, stream, track.name, tally):
-        if (time_s := frame.time) is not None:
-            gap_s = time_s - (origin_s if expected_s is None else expected_s)
-            if gap_s > _GAP_S:
-                resampler.flush()
-                track.add_silence(gap_s)
-                gaps_s += 0 if expected_s is None else gap_s
-            expected_s = time_s + frame.samples / frame.sample_rate
+    for frame, follows_loss in _frames(opened, stream, track.name, tally):
+        if gap_s := clock.advance(frame, follows_loss):
+            resampler.flush()
+            track.add_silence(gap_s)
         resampler.push(frame)
     resampler.flush()
     if tally.lost and not track.length:
         raise unreadable(track.name)
-    seconds = track.length / SAMPLE_RATE
-    missing_s = opened.declared_s(stream) - seconds
+    declared_s = opened.declared_s(stream)
+    missing_s = declared_s - track.length / SAMPLE_RATE
+    # Ogg stamps only the end of each page, so a pause in the first or last page shows in nothing but the length.
+    is_ogg = opened.container.format.name == "ogg"
+    unplaced_s = _beyond_slack(min(missing_s, declared_s - (clock.end_s - origin_s))) if is_ogg else 0
+    jumps_s, recorded_s = clock.jumps_s, track.length / SAMPLE_RATE
+    if jumps_s + unplaced_s and not clock.ran_back and opened.is_unbroken():
+        track.paused_s = jumps_s + unplaced_s
+        jumps_s, missing_s, recorded_s = 0, missing_s - unplaced_s, recorded_s - jumps_s
     # One loss can show both in the timestamps and in the bytes.
-    track.lost_s += max(gaps_s + missing_s * (missing_s > _SLACK_S), seconds * tally.lost / max(tally.decoded, 1))
+    by_time_s = clock.lost_s + jumps_s + _beyond_slack(missing_s)
+    track.lost_s += max(by_time_s, recorded_s * tally.lost / max(tally.decoded, 1))
     return track
+
+
+def _beyond_slack(seconds: float) -> float:
+    return seconds if seconds > _SLACK_S else 0
+
+
+@dataclass
+class _Clock:
+    """Follows a track's timestamps, from the start of the file."""
+
+    end_s: float
+    started: bool = False
+    lost_s: float = 0
+    """The gaps that packets left by not decoding."""
+    jumps_s: float = 0
+    """The gaps from one sound packet to the next: pauses, unless the file is broken."""
+    ran_back: bool = False
+    """A corrupt timestamp jumps ahead as a pause does, but the next one comes back."""
+
+    def advance(self, frame: av.AudioFrame, follows_loss: bool) -> float:
+        """Return the seconds of silence that belong before `frame`."""
+        if frame.time is None:
+            return 0
+        step_s = frame.time - self.end_s
+        gap_s = step_s if step_s > _GAP_S else 0
+        if self.started:
+            self.ran_back |= step_s < -_GAP_S
+            self.lost_s += gap_s if follows_loss else 0
+            self.jumps_s += 0 if follows_loss else gap_s
+        self.end_s, self.started = frame.time + frame.samples / frame.sample_rate, True
+        return gap_s
 
 
 @dataclass
@@ -215,19 +269,24 @@ class _ByteTally:
     lost: int = 0
 
 
-def _frames(opened: Opened, stream: AudioStream, name: str, tally: _ByteTally) -> Iterator[av.AudioFrame]:
-    """Yield the frames of the packets that decode, and count the bytes of those that do not."""
-    failed = False
+def _frames(opened: Opened, stream: AudioStream, name: str, tally: _ByteTally) -> Iterator[tuple[av.AudioFrame, bool]]:
+    """Yield each frame, and whether the packet before it gave none. Count the bytes of packets that do not decode."""
+    failed = follows_loss = False
+    is_opus = stream.codec_context.codec.canonical_name == "opus"
     for packet in _packets(opened, [stream]):
         try:
             frames = stream.decode(packet)
         except av.FFmpegError:
             tally.lost += packet.size
-            failed = True
+            failed = follows_loss = True
         else:
-            tally.decoded += packet.size
+            # Opus decodes zeroed bytes without complaint. No encoder writes them, but for a pause in one or two.
+            zeroed = is_opus and packet.size > 2 and not any(bytes(packet))
+            tally.lost += packet.size * zeroed
+            tally.decoded += packet.size * (not zeroed)
             failed = failed and not packet.size
-            yield from frames
+            yield from ((frame, follows_loss) for frame in frames)
+            follows_loss = zeroed or not frames
     if opened.bare_bytes and tally.decoded:
         if failed:
             raise cut_short(name)
@@ -246,8 +305,7 @@ class _Resampler:
         frame_format = (frame.sample_rate, frame.format.name, frame.layout.name)
         if self._resampler is None or frame_format != self._format:
             self.flush()
-            if frame.sample_rate < _MIN_RATE:
-                raise unreadable(self._track.name)
+            check_format(frame.sample_rate, frame.layout.nb_channels, self._track.name)
             layout = "mono" if frame.layout.nb_channels == 1 else "stereo"
             self._format = frame_format
             self._resampler = av.AudioResampler("fltp", layout, SAMPLE_RATE, frame_size=_BLOCK)
@@ -262,7 +320,7 @@ class _Resampler:
 
 
 def _check_losses(track: _Track) -> list[Caution]:
-    if track.lost_s > max(_SLACK_S, _MAX_LOST_SHARE * track.length / SAMPLE_RATE):
+    if track.lost_s > max(_SLACK_S, _MAX_LOST_SHARE * (track.length / SAMPLE_RATE - track.paused_s)):
         raise Unscorable(
             "damaged_audio",
             f"{track.name} is damaged or cut short: about {track.lost_s:.0f} s of it cannot be read. "
