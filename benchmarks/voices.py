@@ -17,8 +17,8 @@ from scipy.signal import fftconvolve
 from voxscreen import timeline
 from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.speakers.patient import Selection, SeveralVoices
-from voxscreen.models.speech import find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import SeveralVoices, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

@@ -13,7 +13,7 @@ import zipfile
 import torch
 from safetensors.torch import save_file
 
-from voxscreen.models.speakers.embedding import WEIGHTS
+from voxscreen.models.speakers.resemblyzer import WEIGHTS
 
 with zipfile.ZipFile(sys.argv[1]) as wheel:
     state = torch.load(io.BytesIO(wheel.read("resemblyzer/pretrained.pt")), map_location="cpu")["model_state"]

@@ -54,6 +54,19 @@ class ModelRef(BaseModel):
     language: str
 
 
+class Voice(BaseModel):
+    """One of the voices in a recording, for a person to recognise."""
+
+    id: str
+    turns: list[Span]
+    speech_seconds: float
+    words: str = Field(default="", description="A few words that this voice says, if a person was asked to choose.")
+    role: Literal["patient", "clinician", "other"] | None = Field(
+        default=None, description="Only the patient is scored. Null while nobody has chosen."
+    )
+    name: str | None = Field(default=None, description="The name under which the clinician's voice is enrolled.")
+
+
 class Result(BaseModel):
     """The answer for one patient."""
 
@@ -64,6 +77,7 @@ class Result(BaseModel):
     speech_seconds: float = Field(default=0, description="The patient's speech, without its pauses.")
     file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
     patient_turns: list[Span] = []
+    voices: list[Voice] = Field(default=[], description="If several were told apart: each, and whose it is.")
     segments: list[ScoredSegment] = []
     reasons: list[Reason] = []
     warnings: list[Caution] = []
@@ -72,29 +86,20 @@ class Result(BaseModel):
     engine: str | None = Field(default=None, description="What ran Whisper. Null if it was refused before that step.")
 
 
-class Voice(BaseModel):
-    """One of the voices in a recording, for a person to recognise."""
-
-    id: str
-    turns: list[Span]
-    speech_seconds: float
-    words: str = Field(description="A few words that this voice says.")
-
-
 class Unscorable(VoxscreenError):
     """The model cannot judge this recording."""
 
     def __init__(self, code: ReasonCode, message: str, *, speech_s: float = 0) -> None:
         super().__init__(message)
         self.speech_s = speech_s
+        self.voices: list[Voice] = []
         self.reason = Reason(code=code, message=message)
 
 
 class NeedsInput(Exception):
     """A person must say which voice is the patient's."""
 
-    def __init__(self, voices: list[Voice], result: Result) -> None:
-        """`result` is the answer where nobody can be asked: unscorable, with the reason `several_speakers`."""
+    def __init__(self, result: Result) -> None:
+        """`result` has the voices. It stands if nobody can be asked: unscorable, with the reason `several_speakers`."""
         super().__init__("several voices")
-        self.voices = voices
         self.result = result

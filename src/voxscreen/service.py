@@ -4,6 +4,7 @@ import logging
 import resource
 import signal
 import socket
+from functools import partial
 from threading import Event, Thread
 from types import FrameType
 
@@ -16,6 +17,7 @@ from voxscreen.errors import BadInput
 from voxscreen.logs import configure_logging
 from voxscreen.store.store import Store
 from voxscreen.worker.sweeper import sweep_until
+from voxscreen.worker.voice_check import check_voice
 from voxscreen.worker.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,7 @@ def run_api(store: Store, listener: socket.socket) -> None:
         working = Thread(target=worker.run, name="worker")
         working.start()
     try:
-        app = create_app(store, wake, stopping, read_bundle(demo.BUNDLE))
+        app = create_app(store, wake, partial(check_voice, settings), stopping, read_bundle(demo.BUNDLE))
         config = uvicorn.Config(
             app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=round(settings.drain_s)
         )

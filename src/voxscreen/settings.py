@@ -43,6 +43,11 @@ class ScoringSettings(BaseSettings):
         default="auto",
         description="`auto` takes the fastest engine for the hardware; `portable` always takes CTranslate2.",
     )
+    speaker_model: str | None = Field(
+        default=None,
+        description="A stronger model to tell voices apart, such as CAM++: an ONNX file, its folder, or "
+        "`OWNER/MODEL/FILE[@REVISION]` on the hub. Unset: the encoder in the package.",
+    )
     batch_size: int = Field(default=8, ge=1, description="Segments that go through the models at once.")
     max_audio_s: float = Field(default=3 * 3600, gt=0, description="The longest recording, all its files together.")
     min_speech_s: float = Field(default=20, gt=0, description="The least speech of the patient that gives a result.")

@@ -16,6 +16,11 @@ def total(spans: Iterable[Span]) -> float:
     return sum(end - start for start, end in spans)
 
 
+def rounded(span: Span) -> Span:
+    """Return `span` to the millisecond, as results give it."""
+    return round(span[0], 3), round(span[1], 3)
+
+
 def merge(spans: Iterable[Span], gap_s: float = 0) -> list[Span]:
     """Sort `spans`, and join those that overlap or lie at most `gap_s` apart."""
     merged: list[Span] = []

@@ -10,8 +10,8 @@ import pytest
 
 from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.speakers.patient import Selection, SeveralVoices
-from voxscreen.models.speech import find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import SeveralVoices, find_speech
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import read_turns
 

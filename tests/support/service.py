@@ -89,7 +89,7 @@ def store(open_store):
 
 @dataclass
 class Api:
-    """The app on a real port in this process. It has no worker: `finish` ends a job without loading a model."""
+    """The app on a real port in this process. It loads no model: `finish` ends a job, and any voice enrols."""
 
     app: FastAPI
     store: Store
@@ -116,7 +116,7 @@ class Api:
 @contextmanager
 def running_api(store: Store):
     stopping = Event()
-    app = create_app(store, lambda: None, stopping, read_bundle(demo.BUNDLE))
+    app = create_app(store, lambda: None, lambda voice: None, stopping, read_bundle(demo.BUNDLE))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
 
     def stop():

@@ -15,6 +15,7 @@ from voxscreen.choices import Role
 from voxscreen.store import accounts, users
 from voxscreen.store.audit import Actor
 from voxscreen.store.store import Store
+from voxscreen.store.vault import VaultFile
 
 COOKIE = "voxscreen_session"
 
@@ -25,11 +26,13 @@ class Parts:
 
     store: Store
     wake: Callable[[], None]  # tells a worker that there is a job
+    check_voice: Callable[[VaultFile], None]  # refuses a clinician's recording that is of no use
     fallback: Bundle  # the demo bundle, which serves while no other is active
     waiters: Waiters
     parsing: CapacityLimiter  # uploads have threads of their own, so that they cannot hold up other calls
     storing: CapacityLimiter
     hashing: CapacityLimiter  # each check of a password takes 64 MiB
+    enrolling: CapacityLimiter  # each check of a voice starts a process that loads models
 
 
 async def _parts(request: Request) -> Parts:

@@ -32,6 +32,7 @@ from voxscreen.app.waiting import Waiters
 from voxscreen.app.webhook_delivery import delivering
 from voxscreen.bundle import Bundle
 from voxscreen.store.store import Store
+from voxscreen.store.vault import VaultFile
 
 
 class _App(FastAPI):
@@ -42,7 +43,9 @@ class _App(FastAPI):
         return document
 
 
-def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback: Bundle) -> FastAPI:
+def create_app(
+    store: Store, wake: Callable[[], None], check_voice: Callable[[VaultFile], None], stopping: Event, fallback: Bundle
+) -> FastAPI:
     """`wake` tells a worker of a new job. Setting `stopping` ends the long-polls."""
     app = _App(
         title="voxscreen",
@@ -56,7 +59,15 @@ def create_app(store: Store, wake: Callable[[], None], stopping: Event, fallback
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.parts = Parts(
-        store, wake, fallback, Waiters(store, stopping), CapacityLimiter(2), CapacityLimiter(8), CapacityLimiter(2)
+        store,
+        wake,
+        check_voice,
+        fallback,
+        Waiters(store, stopping),
+        parsing=CapacityLimiter(2),
+        storing=CapacityLimiter(8),
+        hashing=CapacityLimiter(2),
+        enrolling=CapacityLimiter(1),
     )
     app.state.metrics = registry = CollectorRegistry()
     registry.register(monitoring.StoreCollector(store))

@@ -129,9 +129,11 @@ class ScreeningPage(BaseModel):
 
 
 class PatientChoice(BaseModel):
-    """The answer to `needs_input`."""
+    """The answer to `needs_input`, or a correction of whose voice a result rests on."""
 
-    voice: str = Field(description="The id of the patient's voice, or `all` if every voice is the patient's.")
+    voice: str | Annotated[list[str], Field(min_length=1)] = Field(
+        description="The id of the patient's voice, a list if it was split in several, or `all` if every voice is."
+    )
 
 
 class Erased(BaseModel):

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from voxscreen.store.tables import Clinic
 
 Mode = Annotated[PatientSpeech, typer.Option(case_sensitive=False, help="Where the patient speaks.")]
-Turns = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Who speaks when: CSV or RTTM.")]
+Turns = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="CSV, RTTM, WebVTT or TextGrid.")]
+PatientLabel = Annotated[str, typer.Option(help="The patient's name in the turns, if it is not `patient`.")]
 
 
 def open_store() -> "Store":

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voxscreen.cli.common import Mode, Turns
+from voxscreen.cli.common import Mode, PatientLabel, Turns
 
 if TYPE_CHECKING:
-    from voxscreen.result import Result
+    from voxscreen.result import Result, Voice
 
 app = typer.Typer()
 
@@ -22,6 +22,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each recording.")] = False,
     patient_speech: Mode = "auto",
     turns: Turns = None,
+    patient_label: PatientLabel = "",
     clinician_voice: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A recording of the clinician alone.")
     ] = None,
@@ -35,7 +36,12 @@ def score(
     from voxscreen.settings import ScoringSettings
     from voxscreen.turns import check_selection, read_turns
 
-    check_selection(patient_speech, turns=turns is not None, clinician_voice=clinician_voice is not None)
+    check_selection(
+        patient_speech,
+        turns=turns is not None,
+        clinician_voice=clinician_voice is not None,
+        patient_label=bool(patient_label),
+    )
     if turns and len(audio) > 1:
         raise BadInput(
             "A turns file describes one recording, and each AUDIO is another patient. Score them one by one."
@@ -43,7 +49,7 @@ def score(
     for path in filter(None, [*audio, clinician_voice]):
         if not path.is_file():
             raise BadInput(f"{path} is a pipe or a device. Save the recording to a file first.")
-    patient_turns = read_turns(turns.read_bytes(), name=turns.name) if turns else None
+    patient_turns = read_turns(turns.read_bytes(), name=turns.name, patient_label=patient_label) if turns else None
     screener = Screener(read_bundle(model), ScoringSettings())
     for path in audio:
         with ExitStack() as files:
@@ -63,6 +69,13 @@ def _summary(path: Path, result: "Result") -> str:
         lines[0] += f" (probability {result.probability:.2f}, from {result.speech_seconds:.0f} s of speech)"
     if result.outcome == "demo_only":
         lines.append("  The demo model learned from synthetic speech. This says nothing about anybody's health.")
+    lines += [_describe(voice) for voice in result.voices]
     lines += [f"  {reason.code}: {reason.message}" for reason in result.reasons]
     lines += [f"  warning, {warning.code}: {warning.message}" for warning in result.warnings]
     return "\n".join(lines)
+
+
+def _describe(voice: "Voice") -> str:
+    fate = {None: f' "{voice.words}"' if voice.words else "", "patient": " the patient"}.get(voice.role, " left out")
+    whose = " (the clinician)" if voice.role == "clinician" else ""
+    return f"  voice {voice.id}, {voice.speech_seconds:.0f} s of speech:{fate}{whose}".rstrip(":")

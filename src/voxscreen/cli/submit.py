@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from voxscreen.cli.common import Mode, Turns
+from voxscreen.cli.common import Mode, PatientLabel, Turns
 from voxscreen.errors import BadInput
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def submit(
     patient_ref: Annotated[str, typer.Option(help="Your reference for the patient.")] = "",
     patient_speech: Mode = "auto",
     turns: Turns = None,
+    patient_label: PatientLabel = "",
     clinician: Annotated[str, typer.Option(help="The enrolled voice of whoever held the interview.")] = "",
     retries: Annotated[int, typer.Option(min=0, help="How often to repeat a call that may work later.")] = 6,
 ) -> None:
@@ -58,7 +59,12 @@ def submit(
         http = None
     if http is None or http.base_url.scheme not in ("http", "https"):
         raise BadInput("The address must look like https://voxscreen.example.org.")
-    fields = {"patient_ref": patient_ref, "patient_speech": patient_speech, "clinician": clinician}
+    fields = {
+        "patient_ref": patient_ref,
+        "patient_speech": patient_speech,
+        "patient_label": patient_label,
+        "clinician": clinician,
+    }
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     client, statuses = Client(http, retries, console.print), set()

@@ -15,7 +15,7 @@ from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
 
-PREPROCESSING_VERSION = 7
+PREPROCESSING_VERSION = 8
 """Part of the feature cache's key. Raise it when a recording would become other tensors than before."""
 
 Transcribe = Callable[[Sequence[NDArray[np.float32]], Sequence[float]], list[Transcription]]
@@ -57,7 +57,7 @@ class Preprocessor:
             batch = pieces[at : at + batch_size]
             samples = [piece.samples(speech) for piece in batch]
             transcriptions = self.transcribe(samples, [piece.speech_s for piece in batch])
-            foreign = [each.languages[self.spec.language] < _MIN_LANGUAGE_PROBABILITY for each in transcriptions]
+            foreign = list(map(self.is_foreign, transcriptions))
             for piece, transcription, is_foreign in zip(batch, transcriptions, foreign, strict=True):
                 if is_foreign:
                     foreign_s += piece.speech_s
@@ -77,6 +77,10 @@ class Preprocessor:
                 "Too few words could be made out in the patient's speech. "
                 "Record a longer conversation, with the microphone near the patient.",
             )
+
+    def is_foreign(self, transcription: Transcription) -> bool:
+        """Whether it seems to be in another language than the model's."""
+        return transcription.languages[self.spec.language] < _MIN_LANGUAGE_PROBABILITY
 
     def _wrong_language(self, heard: str) -> Unscorable:
         return Unscorable(

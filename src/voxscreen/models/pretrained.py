@@ -1,8 +1,10 @@
 """Finds pretrained models: on this machine if they are here, so that a prepared machine needs no network."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import list_repo_files, snapshot_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download, try_to_load_from_cache
 
 from voxscreen.errors import ModelUnavailable
 from voxscreen.spec import Pretrained
@@ -17,13 +19,15 @@ def fetch(model: Pretrained) -> Path:
         return Path(model.name)
     if model.name.startswith((".", "/")):
         raise ModelUnavailable(f"The model's folder {model.name} does not exist on this machine.")
-    try:
+    with _downloading(model):
         return _cached(model) or _download(model)
-    except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
-        raise ModelUnavailable(
-            f"The model {model.name} is not on this machine and could not be downloaded ({type(error).__name__}). "
-            "Check its name and the connection to huggingface.co, or copy a Hugging Face cache that has it to HF_HOME."
-        ) from error
+
+
+def fetch_file(model: Pretrained, name: str) -> Path:
+    """Return one file of a model on the hub, downloading it first if it is not here."""
+    with _downloading(model):
+        cached = try_to_load_from_cache(model.name, name, revision=model.revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(model.name, name, revision=model.revision))
 
 
 def pin(model: Pretrained) -> Pretrained:
@@ -31,6 +35,17 @@ def pin(model: Pretrained) -> Pretrained:
     if Path(model.name).is_dir():
         return Pretrained(name=str(Path(model.name).resolve()))
     return Pretrained(name=model.name, revision=fetch(model).name)
+
+
+@contextmanager
+def _downloading(model: Pretrained) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
+        raise ModelUnavailable(
+            f"The model {model.name} is not on this machine and could not be downloaded ({type(error).__name__}). "
+            "Check its name and the connection to huggingface.co, or copy a Hugging Face cache that has it to HF_HOME."
+        ) from error
 
 
 def _cached(model: Pretrained) -> Path | None:

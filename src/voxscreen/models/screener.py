@@ -13,10 +13,10 @@ from voxscreen import timeline
 from voxscreen.bundle import Bundle
 from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.audio.decode import Audio, decode
-from voxscreen.models.audio.frames import Samples, to_slice
+from voxscreen.models.audio.frames import to_slice
 from voxscreen.models.segments import spoken_pieces
-from voxscreen.models.speakers.patient import Selection, SeveralVoices
-from voxscreen.models.speech import Speech, find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import SeveralVoices, Speech, find_speech
 from voxscreen.result import (
     Caution,
     ModelRef,
@@ -24,7 +24,6 @@ from voxscreen.result import (
     Reason,
     Result,
     ScoredSegment,
-    Span,
     Unscorable,
     Voice,
 )
@@ -33,6 +32,7 @@ from voxscreen.spec import SAMPLE_RATE
 
 if TYPE_CHECKING:
     from voxscreen.models.loaded import LoadedModels
+    from voxscreen.models.whisper.transcriber import Transcription
 
 Progress = Callable[[str, float], None]
 """Takes the stage, and the share of the whole job that is done."""
@@ -68,11 +68,12 @@ class Screener:
 
     def warm_up(self) -> None:
         """Load every model, check the bundle, and run each model once."""
-        from voxscreen.models.speakers.embedding import embed
+        from voxscreen.models.speakers.diarization import diarize
+        from voxscreen.models.speakers.embedding import load_encoder
 
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
-        detect_activity(noise)
-        embed(noise, [(0, 1)])
+        everywhere = np.ones_like(detect_activity(noise).voiced)
+        diarize(noise, everywhere, load_encoder(self._settings.speaker_model))
         self.models.warm_up()
 
     def screen(
@@ -91,14 +92,16 @@ class Screener:
                     self._min_bandwidth_hz,
                 )
             except SeveralVoices as several:
+                known.voices = self._question(several)
                 known.reasons, known.warnings = [_SEVERAL_SPEAKERS], several.warnings
-                raise NeedsInput(self._voices(several), known) from None
+                raise NeedsInput(known) from None
             known.speech_seconds, known.warnings = round(speech.speech_s, 2), speech.warnings
+            known.voices = speech.voices
             known.engine = self.models.engine
             return self._conclude(known, speech, self._score(speech, progress))
         except Unscorable as refusal:
             known.speech_seconds = known.speech_seconds or round(refusal.speech_s, 2)
-            known.reasons = [refusal.reason]
+            known.reasons, known.voices = [refusal.reason], known.voices or refusal.voices
             return known
 
     def _decode(self, recordings: Iterable[BinaryIO], selection: Selection, known: Result, progress: Progress) -> Audio:
@@ -136,7 +139,7 @@ class Screener:
         for batch in self.models.preprocessor.batches(speech, batch_size):
             logits = self.models.ensemble.logits([segment.features for segment in batch])
             for segment, logit in zip(batch, logits, strict=True):
-                start_s, end_s = _rounded((segment.start_s, segment.end_s))
+                start_s, end_s = timeline.rounded((segment.start_s, segment.end_s))
                 scored.append(ScoredSegment(start_s=start_s, end_s=end_s, logit=logit, transcript=segment.transcript))
                 foreign += segment.is_foreign
             progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
@@ -153,33 +156,35 @@ class Screener:
                 "outcome": self.bundle.decide(mean_logit),
                 "probability": float(expit(mean_logit)),
                 "mean_logit": mean_logit,
-                "patient_turns": [_rounded(turn) for turn in speech.turns],
+                "patient_turns": [timeline.rounded(turn) for turn in speech.turns],
                 "segments": scores.segments,
                 "warnings": known.warnings + scores.warnings + unproven,
             }
         )
 
-    def _voices(self, several: SeveralVoices) -> list[Voice]:
-        return [
-            Voice(
-                id=str(number),
-                turns=[_rounded(turn) for turn in turns],
-                speech_seconds=round(timeline.total(timeline.intersect(turns, several.activity)), 2),
-                words=self._quote(several.samples, turns, several.activity),
-            )
-            for number, turns in enumerate(several.turns, start=1)
-        ]
+    def _question(self, several: SeveralVoices) -> list[Voice]:
+        """Return the voices, each with a few of its words. Raises `Unscorable` if none is in the model's language."""
+        quotes = [self._quote(several, voice) for voice in several.voices]
+        if all(map(self.models.preprocessor.is_foreign, quotes)):  # so few words are only a reason to look further
+            self._require_one_in_language(several.scorable)
+        words = (" ".join(quote.text.split()[:_QUOTE_WORDS]) for quote in quotes)
+        return [voice.model_copy(update={"words": said}) for voice, said in zip(several.voices, words, strict=True)]
 
-    def _quote(self, recording: Samples, turns: list[Span], activity: list[Span]) -> str:
-        """Return the first words of the longest turn."""
-        spoken = timeline.intersect([max(turns, key=lambda turn: turn[1] - turn[0])], activity)
+    def _require_one_in_language(self, speeches: list[Speech]) -> None:
+        for speech in speeches:
+            try:
+                self._score(speech, lambda stage, done: None)
+                return
+            except Unscorable:
+                if speech is speeches[-1]:
+                    raise
+
+    def _quote(self, several: SeveralVoices, voice: Voice) -> "Transcription":
+        """Transcribe the start of the turn in which the voice says most."""
+        inside = (timeline.intersect([turn], several.activity) for turn in voice.turns)
+        spoken = max(inside, key=timeline.total) or voice.turns
         start_s = max(spoken[0][0] - 0.1, 0)
         end_s = min(spoken[-1][1], start_s + _QUOTE_S)
-        samples = recording[to_slice((start_s, end_s))].astype(np.float32)
-        samples *= 0.5 / np.abs(samples).max()
-        (transcription,) = self.models.transcriber.transcribe([samples], [end_s - start_s])
-        return " ".join(transcription.text.split()[:_QUOTE_WORDS])
-
-
-def _rounded(span: Span) -> Span:
-    return round(span[0], 3), round(span[1], 3)
+        samples = several.samples[to_slice((start_s, end_s))].astype(np.float32)
+        samples *= 0.5 / np.abs(samples).max(initial=1e-6)
+        return self.models.transcriber.transcribe([samples], [end_s - start_s])[0]

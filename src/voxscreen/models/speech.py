@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from voxscreen import timeline
 from voxscreen.models.audio.activity import detect_activity
-from voxscreen.models.audio.bursts import drowned, over_speech, relevant_bursts
-from voxscreen.models.audio.cleaning import PROBE_STEP, clean
+from voxscreen.models.audio.cleaning import clean
 from voxscreen.models.audio.decode import Audio
-from voxscreen.models.audio.frames import to_slice
+from voxscreen.models.audio.frames import Samples
 from voxscreen.models.audio.quality import Quality, judge, measure
 from voxscreen.models.joining import Joined, join_turns
-from voxscreen.models.speakers.patient import Selection, SeveralVoices, find_patient
-from voxscreen.result import Caution, Unscorable
+from voxscreen.models.speakers.patient import Selection, find_patient
+from voxscreen.result import Caution, Span, Unscorable, Voice
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import WIDE_BAND_HZ
 
@@ -23,6 +22,19 @@ class Speech(Joined):
     audio_s: float
     quality: Quality
     warnings: list[Caution]
+    voices: list[Voice]
+
+
+@dataclass
+class SeveralVoices(Exception):
+    """The recording may hold more than one voice, and nothing says which is the patient's."""
+
+    voices: list[Voice]
+    scorable: list[Speech]
+    """The speech of each voice that would give a result."""
+    samples: Samples
+    activity: list[Span]
+    warnings: list[Caution]
 
 
 def find_speech(
@@ -32,20 +44,35 @@ def find_speech(
     cleaned = clean(audio)
     del audio
     activity = detect_activity(cleaned.samples)
-    bursts, warnings = relevant_bursts(activity, cleaned.other_levels, selection.turns)
-    patient = find_patient(cleaned, activity, bursts, selection, settings)
-    joined = join_turns(cleaned.samples, timeline.subtract(patient.turns, bursts), activity.spans)
-    if (distinct_s := timeline.total(timeline.subtract(joined.spoken, cleaned.repeated))) < settings.min_speech_s:
-        noise_is_the_cause = distinct_s + timeline.total(over_speech(bursts, activity.spans)) >= settings.min_speech_s
-        raise drowned(bursts) if noise_is_the_cause else too_little_speech(distinct_s, settings)
-    spoken = map(to_slice, joined.spoken)
-    probes = (cleaned.probes[part.start // PROBE_STEP : part.stop // PROBE_STEP + 1] for part in spoken)
-    quality = measure(joined.samples, joined.voiced, probes)
-    warnings = [*cleaned.warnings, *warnings, *patient.warnings]
-    flaws = judge(quality, min_bandwidth_hz)
-    if patient.voices:  # only now, so that nobody is asked about a recording that cannot be scored anyway
-        raise SeveralVoices(patient.voices, cleaned.samples, activity.spans, warnings)
-    return Speech(**vars(joined), audio_s=cleaned.seconds, quality=quality, warnings=warnings + flaws)
+    patient = find_patient(cleaned, activity, selection, settings)
+    warnings = [*cleaned.warnings, *patient.warnings]
+
+    def judged(turns: list[Span]) -> Speech:
+        joined = join_turns(cleaned.samples, timeline.subtract(turns, cleaned.gaps), activity.spans)
+        if (distinct_s := timeline.total(timeline.subtract(joined.spoken, cleaned.repeated))) < settings.min_speech_s:
+            raise too_little_speech(distinct_s, settings)
+        quality = measure(joined.samples, joined.voiced, map(cleaned.probes_of, joined.spoken))
+        flaws = judge(quality, min_bandwidth_hz)
+        return Speech(
+            **vars(joined), audio_s=cleaned.seconds, quality=quality, warnings=warnings + flaws, voices=patient.voices
+        )
+
+    choices = [voice.turns for voice in sorted(patient.voices, key=lambda voice: -voice.speech_seconds)]
+    if len(choices) > 2:  # one person can be split in two, and the answer may name both
+        choices.append(timeline.merge([*choices[0], *choices[1]]))
+    scorable, refusals = [], []
+    for turns in choices if patient.turns is None else [patient.turns]:
+        try:
+            scorable.append(judged(turns))
+        except Unscorable as refusal:
+            refusals.append(refusal)
+    if not scorable:  # nobody is asked about a recording in which no voice could be scored
+        first = refusals[0] if refusals else too_little_speech(0, settings)
+        first.voices = patient.voices
+        raise first
+    if patient.turns is None:
+        raise SeveralVoices(patient.voices, scorable, cleaned.samples, activity.spans, warnings)
+    return scorable[0]
 
 
 def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:

@@ -1,5 +1,7 @@
 """The voices that a clinic has enrolled, so that they can be removed from its interviews."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -25,11 +27,18 @@ class Enrolment(BaseModel):
     layout: Layout
 
 
-def enrol(store: Store, actor: Actor, name: str, spool: Spool) -> Clinician:
+@dataclass(frozen=True)
+class EnrolledVoice:
+    name: str
+    file: VaultFile
+
+
+def enrol(store: Store, actor: Actor, name: str, spool: Spool, check: Callable[[VaultFile], None]) -> Clinician:
+    """`check` raises `BadInput` for a recording that is of no use."""
     if name.casefold() == NOBODY:
         raise BadInput(f"The name {NOBODY!r} is kept for uploads that name no clinician.")
     row = Clinician(id=new_id(), clinic_id=actor.clinic_id)
-    with files.keeping(store, row, spool) as tx:
+    with files.keeping(store, row, spool, check) as tx:
         lock_clinic(tx, actor)
         if name.casefold() in (other.casefold() for other in enrolled(tx, actor).values()):
             raise Conflict("A voice is already enrolled under this name. Delete it first, or take another name.")
@@ -55,10 +64,12 @@ def choose(tx: Transaction, actor: Actor, wanted: str) -> UUID | None:
     raise BadInput("`clinician` is not the id or name of an enrolled voice. GET /v1/clinicians lists them.")
 
 
-def voice_of(tx: Transaction, clinician_id: UUID) -> VaultFile | None:
+def voice_of(tx: Transaction, clinician_id: UUID) -> EnrolledVoice | None:
     """None if the voice has been erased."""
-    row = tx.get(Clinician, clinician_id)
-    return VaultFile(row.file_name, tx.key_of(row), tx.unseal(row, "enrolment", Enrolment).layout) if row else None
+    if (row := tx.get(Clinician, clinician_id)) is None:
+        return None
+    enrolment = tx.unseal(row, "enrolment", Enrolment)
+    return EnrolledVoice(enrolment.name, VaultFile(row.file_name, tx.key_of(row), enrolment.layout))
 
 
 def erase(tx: Transaction, actor: Actor, clinician_id: UUID) -> None:

@@ -104,6 +104,8 @@ def _usable(store: Store, ids: list[UUID], unlinked: bool, left_out: dict[UUID, 
                 left_out[row.id] = "no confirmed diagnosis"
             elif row.patient_digest is None and not unlinked:
                 left_out[row.id] = "no patient reference, so it may be another speaker again (see --unlinked)"
+            elif row.status != "done":
+                left_out[row.id] = "it is being scored again, or that failed"
             elif not (result := screenings.answer_of(tx, row).result).segments:
                 left_out[row.id] = "the recording could not be scored"
             else:

@@ -1,6 +1,6 @@
 """Keeps the vault in step with the database: at every moment a file belongs to a row or is listed as loose."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
@@ -10,18 +10,25 @@ from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.store import Store
 from voxscreen.store.tables import Keyed, LooseFile, now
-from voxscreen.store.vault import Spool
+from voxscreen.store.vault import Spool, VaultFile
 
 
 @contextmanager
-def keeping(store: Store, row: Keyed, spool: Spool) -> Iterator[Transaction]:
-    """Put `spool` in the vault as the file of `row`, and yield the transaction in which to add that row."""
+def keeping(
+    store: Store, row: Keyed, spool: Spool, check: Callable[[VaultFile], None] | None = None
+) -> Iterator[Transaction]:
+    """Put `spool` in the vault as the file of `row`, and yield the transaction in which to add that row.
+
+    `check` may read the file first, outside any transaction. If it raises, the file is deleted.
+    """
     name = row.file_name
     loose = LooseFile.name == name
     with store.write() as tx:
         tx.add(LooseFile(name=name, keep_until=now() + timedelta(seconds=store.settings.orphan_s)))
     try:
         store.blobs.put(name, spool.finish())
+        if check:
+            check(VaultFile(name, spool.key, spool.layout))
         with store.write() as tx:
             if not tx.scalar(
                 delete(LooseFile).where(loose, LooseFile.keep_until.is_not(None)).returning(LooseFile.name)

@@ -1,6 +1,7 @@
 """What people add to a screening: a review, a confirmed diagnosis, and consent. None of it touches the result."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
@@ -68,6 +69,7 @@ class FollowUp(BaseModel):
     """Stored sealed; a new field needs a default, for the rows that lack it."""
 
     review: Review | None = None
+    earlier_reviews: list[Review] = Field(default=[], description="Of results that another choice of voice replaced.")
     confirmation: Confirmation | None = None
     consent: Signed | None = Field(default=None, description="The patient's, to research use of the recording.")
 
@@ -99,6 +101,21 @@ def confirm(tx: Transaction, actor: Actor, screening_id: UUID, new: NewConfirmat
     row.confirmed_bundle = screenings.answer_of(tx, row).result.model.id if new else None
     confirmation = Confirmation(**dict(new), by=actor.name, at=now()) if new else None
     return _change(tx, actor, row, "confirmed" if new else "confirmation_removed", confirmation=confirmation)
+
+
+def detach(tx: Transaction, row: Screening) -> None:
+    """The result is about to be replaced. Its review must not pass for one of the next, but its note is kept."""
+    row.confirmed_bundle = None
+    added = of(tx, row)
+    if added.review:
+        added.earlier_reviews, added.review = [*added.earlier_reviews, added.review], None
+        tx.seal(row, "followup", added)
+
+
+def attach(tx: Transaction, row: Screening, bundle_id: str) -> None:
+    """A confirmation is about the patient, so it holds for a new result too."""
+    with suppress(Damaged):
+        row.confirmed_bundle = bundle_id if of(tx, row).confirmation else None
 
 
 def give_consent(tx: Transaction, actor: Actor, screening_id: UUID) -> FollowUp:

@@ -7,7 +7,8 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from voxscreen.store import clinicians, monitoring, screenings, webhooks
+from voxscreen.store import clinicians, followup, monitoring, screenings, webhooks
+from voxscreen.store.clinicians import EnrolledVoice
 from voxscreen.store.database import Transaction
 from voxscreen.store.screenings import Answer, Submission
 from voxscreen.store.tables import Clinic, Screening, now
@@ -30,7 +31,7 @@ class Job:
 
     submission: Submission
     recording: VaultFile
-    enrolled_voice: VaultFile | None
+    enrolled_voice: EnrolledVoice | None
 
 
 def claim(tx: Transaction, lease_s: float) -> Claim | None:
@@ -78,6 +79,7 @@ def finish(tx: Transaction, claim: Claim, answer: Answer, stage_seconds: Mapping
         webhooks.announce(tx, row, "needs_input")
     else:
         screenings.conclude(tx, row, answer.result.outcome)
+        followup.attach(tx, row, answer.result.model.id)
     for stage, seconds in sorted(stage_seconds.items()):  # one order for all workers, or they could deadlock
         monitoring.add(tx, "stage_runs", stage)
         monitoring.add(tx, "stage_seconds", stage, seconds)

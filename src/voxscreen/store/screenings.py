@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Annotated
 from uuid import UUID
 
@@ -39,6 +38,7 @@ class Submission(BaseModel):
     patient_speech: PatientSpeech = "auto"
     turns: list[_StoredTurn] | None = None
     clinician_id: UUID | None = None
+    voices: list[Voice] = Field(default=[], description="Once a person has chosen: each voice, with its role.")
 
 
 class Answer(BaseModel):
@@ -159,22 +159,24 @@ def recording_of(tx: Transaction, row: Screening) -> VaultFile:
     return VaultFile(row.file_name, tx.key_of(row), submission_of(tx, row).layout)
 
 
-def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_id: str) -> Screening:
-    """Answer `needs_input` with the id of the patient's voice, or with `ALL_VOICES`."""
+def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_ids: Collection[str]) -> Screening:
+    """Say which voices are the patient's, to answer `needs_input` or to correct a result. It is scored anew."""
     row = get(tx, actor, screening_id, lock=True)
-    if row.status != "needs_input":
+    if row.status not in ("needs_input", "done"):
         raise Conflict(f"The screening is {row.status}, and needs no input.")
-    turns = {voice.id: voice.turns for voice in answer_of(tx, row).voices}
-    if voice_id not in (*turns, ALL_VOICES):
-        raise BadInput(f"`voice` must be one of: {', '.join(turns)}, {ALL_VOICES}.")
-    submission = submission_of(tx, row)
-    if voice_id != ALL_VOICES:
-        submission.turns = turns[voice_id]
-    elif submission.patient_speech == "auto":
-        submission.patient_speech = "all"
-    else:  # a channel was named, and that must still hold
-        submission.turns = sorted(chain(*turns.values()))
-    tx.seal(row, "submission", submission)
+    answer = answer_of(tx, row)
+    if not (voices := answer.voices or answer.result.voices):
+        raise Conflict("No voices were told apart in this screening. Upload the recording again, with turns.")
+    if not row.has_audio:
+        raise Conflict("The recording was deleted at the end of its retention period, so it cannot be scored again.")
+    known = [voice.id for voice in voices]
+    if not set(voice_ids) <= {*known, ALL_VOICES}:
+        raise BadInput(f"`voice` must be one of: {', '.join(known)}, {ALL_VOICES}.")
+    for voice in voices:
+        is_patient = voice.id in voice_ids or ALL_VOICES in voice_ids
+        if is_patient or voice.role != "clinician":
+            voice.role, voice.name = "patient" if is_patient else "other", None
+    tx.seal(row, "submission", submission_of(tx, row).model_copy(update={"voices": voices}))
     _requeue(row)
     audit.record(tx, actor, "answered", row.id)
     return row
@@ -229,7 +231,8 @@ def conclude(tx: Transaction, row: Screening, outcome: Outcome | None) -> None:
 
 def _requeue(row: Screening) -> None:
     row.status, row.due_at, row.failures, row.fraction = "queued", now(), 0, 0
-    row.answer = row.error = row.finished_at = None
+    row.answer = row.error = row.finished_at = row.outcome = row.reviewed = None
+    row.forced = False
 
 
 def _erase(tx: Transaction, actor: Actor, row: Screening) -> None:

@@ -13,32 +13,57 @@ from voxscreen.bundle import Bundle, read_bundle
 from voxscreen.errors import BadBundle
 from voxscreen.models.screener import Screener
 from voxscreen.models.speakers.patient import Selection
-from voxscreen.result import NeedsInput
+from voxscreen.result import Caution, NeedsInput, Unscorable
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to
 from voxscreen.store.queue import Job
 from voxscreen.store.screenings import Answer
 from voxscreen.store.vault import VaultFile
-from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
+from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready, Verdict, VoiceSample
 
 log = logging.getLogger(__name__)
+
+_ERASED = Caution(
+    code="clinician_voice_erased",
+    message="The clinician's enrolled voice was erased before this was scored, so it was not used.",
+)
 
 
 def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:
     """Screen one upload, decrypting it as the decoder reads."""
-    submission = job.submission
+    submission, enrolled = job.submission, job.enrolled_voice
     with ExitStack() as stack:
         upload = stack.enter_context(job.recording.open(blobs))
         voice = next(map(upload.part, submission.layout.named("clinician_voice")), None)
-        if enrolled := job.enrolled_voice:
-            voice = stack.enter_context(enrolled.open(blobs)).part(enrolled.layout.parts[0])
-        selection = Selection(submission.patient_speech, submission.turns, voice)
-        recordings = map(upload.part, submission.layout.named("audio"))
+        if enrolled:
+            voice = stack.enter_context(enrolled.file.open(blobs)).part(enrolled.file.layout.parts[0])
+        selection = Selection(submission.patient_speech, submission.turns, voice).choosing(submission.voices)
         try:
-            result = screener.screen(recordings, selection, progress)
-        except NeedsInput as question:
-            return Answer(result=question.result, voices=question.voices)
-    return Answer(result=result, forced=screener.bundle.forced and result.outcome != "unscorable")
+            result = screener.screen(map(upload.part, submission.layout.named("audio")), selection, progress)
+            question = []
+        except NeedsInput as needs_input:
+            result, question = needs_input.result, needs_input.result.voices
+    for each in result.voices:
+        each.name = enrolled.name if enrolled and each.role == "clinician" else None
+    result.voices = submission.voices or result.voices
+    if submission.clinician_id and not enrolled and selection.turns is None and not submission.voices:
+        result.warnings = [*result.warnings, _ERASED]
+    return Answer(result=result, voices=question, forced=screener.bundle.forced and result.outcome != "unscorable")
+
+
+def examine_voice(sample: VoiceSample, settings: Settings) -> Verdict | Failure:
+    """Put the recording through the step that each screening with it will."""
+    from voxscreen.models.speakers.embedding import load_encoder
+    from voxscreen.models.speakers.enrolment import enrol
+
+    try:
+        with sample.file.open(open_blobs(settings)) as reader:
+            enrol(reader.part(sample.file.layout.parts[0]), load_encoder(settings.speaker_model))
+    except Unscorable as flaw:
+        return Verdict(str(flaw))
+    except Exception as error:
+        return _failure(error)
+    return Verdict(None)
 
 
 def load(source: BundleSource, blobs: Blobs, settings: Settings) -> Screener:

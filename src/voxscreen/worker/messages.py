@@ -30,6 +30,20 @@ class BundleSource:
 
 
 @dataclass(frozen=True)
+class VoiceSample:
+    """A recording that a clinician wants to enrol."""
+
+    file: VaultFile
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is wrong with a `VoiceSample`, if anything."""
+
+    flaw: str | None
+
+
+@dataclass(frozen=True)
 class Ready:
     """The models are loaded and have run once."""
 

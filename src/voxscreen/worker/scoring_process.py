@@ -1,4 +1,4 @@
-"""A child process that holds one bundle's models. A job that hangs or crashes takes only that process with it."""
+"""A child process that holds models. A job that hangs or crashes takes only that process with it."""
 
 import multiprocessing
 import os
@@ -11,13 +11,14 @@ from voxscreen.logs import configure_logging
 from voxscreen.settings import Settings
 from voxscreen.store.queue import Job
 from voxscreen.store.screenings import Answer
-from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
+from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready, Verdict, VoiceSample
 
 
 class ScoringProcess:
     """The worker's handle on the process."""
 
-    def __init__(self, settings: Settings, source: BundleSource) -> None:
+    def __init__(self, settings: Settings, source: BundleSource | VoiceSample) -> None:
+        """With a bundle it serves jobs until it is killed. With a voice it checks that, and answers once."""
         self.source = source
         self.bundle_id: str | None = None  # known once it is ready
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
@@ -34,7 +35,7 @@ class ScoringProcess:
         with suppress(OSError):  # it has died, which `receive` will report
             self._pipe.send(message)
 
-    def receive(self, timeout_s: float) -> Ready | Progress | Answer | Failure | Cancel | None:
+    def receive(self, timeout_s: float) -> Ready | Verdict | Progress | Answer | Failure | Cancel | None:
         """None if nothing came in time."""
         try:
             return self._pipe.recv() if self._pipe.poll(timeout_s) else None
@@ -48,15 +49,18 @@ class ScoringProcess:
         self._pipe.close()
 
 
-def _main(pipe: Connection, settings: Settings, source: BundleSource) -> None:
+def _main(pipe: Connection, settings: Settings, source: BundleSource | VoiceSample) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, but it is the worker that drains
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_exit_with_parent, daemon=True).start()
     configure_logging(settings.log_level)
-    from voxscreen.worker.job import serve_jobs  # imports torch, which the parent must not
+    from voxscreen.worker.job import examine_voice, serve_jobs  # imports torch, which the parent must not
 
     with suppress(EOFError, BrokenPipeError):
-        serve_jobs(pipe, settings, source)
+        if isinstance(source, VoiceSample):
+            pipe.send(examine_voice(source, settings))
+        else:
+            serve_jobs(pipe, settings, source)
 
 
 def _exit_with_parent() -> None:

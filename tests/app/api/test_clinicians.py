@@ -9,8 +9,8 @@ def voice_used(api, client, **fields):
     client.submit(b"audio", **fields)
     if (voice := api.finish().enrolled_voice) is None:
         return None
-    with voice.open(api.store.blobs) as reader:
-        return reader.part(voice.layout.parts[0]).read()
+    with voice.file.open(api.store.blobs) as reader:
+        return reader.part(voice.file.layout.parts[0]).read()
 
 
 @both_databases

@@ -11,8 +11,8 @@ from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.audio.frames import to_mask
 from voxscreen.models.segments import spoken_pieces
-from voxscreen.models.speakers.patient import Selection, SeveralVoices
-from voxscreen.models.speech import find_speech
+from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import SeveralVoices, find_speech
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE

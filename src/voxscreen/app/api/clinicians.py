@@ -1,6 +1,7 @@
 """Enrolling clinicians' voices, so that an upload need not carry one."""
 
 from datetime import datetime
+from functools import partial
 from uuid import UUID
 
 from anyio import to_thread
@@ -38,12 +39,13 @@ class ClinicianList(BaseModel):
 
 @router.post("", status_code=201, openapi_extra=describe(FIELDS))
 async def enrol_clinician(request: Request, service: Service, actor: AsClinician) -> Clinician:
-    """Keep a clinician's voice, encrypted, until it is deleted."""
+    """Keep a clinician's voice, encrypted, until it is deleted. Checking that it is one person takes some seconds."""
     with Spool(service.store.settings.data_dir) as spool:
         name = (await read_form(request, service, FIELDS, spool)).texts["name"]
         if not spool.layout.parts[0].size:
             raise BadInput("The `audio` file is empty.")
-        row = await to_thread.run_sync(clinicians.enrol, service.store, actor, name, spool, limiter=service.storing)
+        enrol = partial(clinicians.enrol, service.store, actor, name, spool, service.check_voice)
+        row = await to_thread.run_sync(enrol, limiter=service.enrolling)
     return Clinician(id=row.id, name=name, created_at=row.created_at)
 
 
@@ -57,7 +59,7 @@ def list_clinicians(service: Service, actor: AsReader) -> ClinicianList:
 
 @router.delete("/{clinician_id}", status_code=204)
 def erase_clinician(clinician_id: UUID, service: Service, actor: AsClinician) -> None:
-    """Erase the voice. Screenings that were waiting to use it go on without it."""
+    """Erase the voice. Screenings that were waiting to use it go on without it, and warn of that."""
     with service.store.write() as tx:
         clinicians.erase(tx, actor, clinician_id)
     purge_now(service.store)

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime
 from voxscreen.app.context import AsClinician, AsReader, Parts, Service
 from voxscreen.app.schemas import Cursor, Erased, Limit, PatientChoice, Screening, ScreeningPage
 from voxscreen.result import Outcome
-from voxscreen.store import audit, files, screenings
+from voxscreen.store import audit, files, followup, screenings
 from voxscreen.store.audit import Actor
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.store import Store
@@ -85,9 +85,12 @@ def list_screenings(
 
 @router.post("/{screening_id}/patient", status_code=202)
 def name_patient(screening_id: UUID, choice: PatientChoice, service: Service, actor: AsClinician) -> Screening:
-    """Answer `needs_input`. The screening goes back in the queue."""
+    """Answer `needs_input`, or choose another of a result's `voices`. The screening goes back in the queue."""
+    voice_ids = [choice.voice] if isinstance(choice.voice, str) else choice.voice
     with service.store.write() as tx:
-        screening = Screening.of(tx, screenings.name_patient(tx, actor, screening_id, choice.voice))
+        row = screenings.name_patient(tx, actor, screening_id, voice_ids)
+        followup.detach(tx, row)
+        screening = Screening.of(tx, row)
     service.wake()
     return screening
 

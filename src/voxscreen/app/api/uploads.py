@@ -29,7 +29,8 @@ FIELDS = {
     "patient_speech": FormField(
         "text", "Which speech is the patient's; `auto` by default.", choices=get_args(PatientSpeech)
     ),
-    "turns": FormField("table", "Who speaks when: CSV (`start,end,speaker`) or RTTM."),
+    "turns": FormField("table", "Who speaks when: CSV (`start,end,speaker`), RTTM, WebVTT or TextGrid."),
+    "patient_label": FormField("text", "The patient's name in `turns`, if it is not `patient` or `participant`."),
     "clinician_voice": FormField("recording", "The clinician speaking alone, so that their speech can be removed."),
     "clinician": FormField("text", "The id or name of the enrolled voice of whoever held the interview."),
 }
@@ -64,12 +65,13 @@ def _admit(store: Store, actor: Actor, idempotency_key: str | None) -> None:
 
 
 def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_key: str | None) -> UUID:
+    label = form.texts.get("patient_label")
     submission = Submission(
         layout=spool.layout,
         fingerprint=form.fingerprint,
         patient_ref=form.texts.get("patient_ref"),
         patient_speech=form.texts.get("patient_speech", "auto"),
-        turns=read_turns(form.tables["turns"]) if "turns" in form.tables else None,
+        turns=read_turns(form.tables["turns"], patient_label=label) if "turns" in form.tables else None,
     )
     named, attached = form.texts.get("clinician"), bool(spool.layout.named("clinician_voice"))
     if named:
@@ -78,5 +80,10 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
     if attached and submission.clinician_id:
         raise BadInput("Send `clinician` or `clinician_voice`, not both.")
     has_voice = attached or submission.clinician_id is not None
-    check_selection(submission.patient_speech, turns=submission.turns is not None, clinician_voice=has_voice)
+    check_selection(
+        submission.patient_speech,
+        turns=submission.turns is not None,
+        clinician_voice=has_voice,
+        patient_label=bool(label),
+    )
     return screenings.create(store, actor, submission, spool, idempotency_key)

@@ -77,10 +77,12 @@ def sample_recording() -> Response:
 @router.get("/screenings/{screening_id}")
 def screening_page(screening_id: UUID, page: Page, service: Service, actor: AsReader) -> Response:
     screening = screenings.read(service.store, actor, screening_id)
-    if voices := screening.voices:
+    voices = screening.result.voices if screening.result else screening.voices
+    voice_pieces = [in_files(voice.turns, screening.file_starts_s) for voice in voices]
+    shared = {"screening": screening, "voice_pieces": voice_pieces}
+    if screening.voices:
         chart = Chart.of(max(end_s for voice in voices for _, end_s in voice.turns))
-        pieces = [in_files(voice.turns, screening.file_starts_s) for voice in voices]
-        return page("voices", screening=screening, chart=chart, pieces=pieces)
+        return page("voices", chart=chart, **shared)
     if (result := screening.result) is None:
         return page("waiting", screening=screening)
     try:
@@ -88,7 +90,7 @@ def screening_page(screening_id: UUID, page: Page, service: Service, actor: AsRe
     except NotFound:  # the demo bundle of an earlier release
         model = None
     chart = Chart.of(result.audio_seconds, (segment.logit for segment in result.segments))
-    return page("result", screening=screening, result=result, model=model, chart=chart, pieces=segment_pieces(result))
+    return page("result", result=result, model=model, chart=chart, pieces=segment_pieces(result), **shared)
 
 
 @router.get("/screenings/{screening_id}/history")

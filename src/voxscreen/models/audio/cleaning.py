@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen.models.audio.decode import Audio
-from voxscreen.models.audio.frames import Samples, frame_levels
+from voxscreen.models.audio.frames import Samples, frame_levels, to_slice
 from voxscreen.models.audio.hum import remove_hum
 from voxscreen.models.audio.whine import remove_whine
 from voxscreen.result import Caution, Span
 from voxscreen.spec import SAMPLE_RATE
 
-PROBE_STEP = 8
+_PROBE_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,11 @@ class CleanAudio:
 
     samples: Samples
     probes: Samples
-    """Every `PROBE_STEP`th sample as it was recorded. Taking out hum bends the flat peaks that show clipping."""
+    """Every `_PROBE_STEP`th sample as it was recorded. Taking out hum bends the flat peaks that show clipping."""
     other_levels: NDArray[np.float32] | None
     """If one channel was chosen, the level of the other one in each frame."""
     repeated: list[Span]
+    gaps: list[Span]
     warnings: list[Caution]
 
     @property
@@ -32,12 +33,18 @@ class CleanAudio:
         """The length of the recording."""
         return len(self.samples) / SAMPLE_RATE
 
+    def probes_of(self, span: Span) -> Samples:
+        """Return the probes within `span`."""
+        part = to_slice(span)
+        return self.probes[part.start // _PROBE_STEP : part.stop // _PROBE_STEP + 1]
+
 
 def clean(audio: Audio) -> CleanAudio:
     """Where there is neither hum nor whine, no sample changes."""
     other_levels = None if audio.other is None else frame_levels(_without_tones(audio.other, audio.starts_s))
     samples = _without_tones(audio.samples, audio.starts_s)
-    return CleanAudio(samples, audio.samples[::PROBE_STEP].copy(), other_levels, audio.repeated, audio.warnings)
+    probes = audio.samples[::_PROBE_STEP].copy()
+    return CleanAudio(samples, probes, other_levels, audio.repeated, audio.gaps, audio.warnings)
 
 
 def _without_tones(recorded: Samples, starts_s: list[float]) -> Samples:

@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.audio.stream import AudioStream
 
+from voxscreen import timeline
 from voxscreen.models.audio.container import Opened, check_format, cut_short, open_recording, partly_damaged, unreadable
 from voxscreen.models.audio.frames import FRAME, Samples
 from voxscreen.result import Caution, Span, Unscorable
@@ -37,6 +38,8 @@ class Audio:
     starts_s: list[float]
     repeated: list[Span]
     """The files that are copies of earlier ones."""
+    gaps: list[Span]
+    """Where silence stands in for what was not recorded, or was lost. These are not the patient's pauses."""
     warnings: list[Caution]
 
     @property
@@ -55,14 +58,14 @@ class _Track:
     length: int = 0
     lost_s: float = 0
     paused_s: float = 0
-    filled_s: float = 0
+    gaps: list[Span] = field(default_factory=list)
     """The silence that was put in, for pauses and losses alike."""
 
     def add(self, block: Samples) -> None:
         """Append (channels, samples). Where mono and stereo alternate, mono goes to both channels."""
         self.length += block.shape[1]
         if self.length > self.room:
-            raise _TooLong(self.filled_s)
+            raise _TooLong(timeline.total(self.gaps))
         finite = np.isfinite(block)
         if not finite.all():
             self.lost_s += (~finite).any(axis=0).sum() / SAMPLE_RATE
@@ -77,9 +80,9 @@ class _Track:
 
     def add_silence(self, seconds: float) -> None:
         count = round(seconds * SAMPLE_RATE)
-        self.filled_s += seconds
+        self.gaps.append((self.length / SAMPLE_RATE, (self.length + count) / SAMPLE_RATE))
         if self.length + count > self.room:
-            raise _TooLong(self.filled_s)
+            raise _TooLong(timeline.total(self.gaps))
         for at in range(0, count, _BLOCK):
             self.add(np.zeros((1, min(_BLOCK, count - at)), np.float32))
 
@@ -105,6 +108,7 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
     names = ["The recording"] if len(files) == 1 else [f"File {n + 1} of {len(files)}" for n in range(len(files))]
     parts: list[Samples] = []
     others: list[Samples] = []
+    gaps: list[Span] = []
     warnings: list[Caution] = []
     try:
         left_s = max_s + _SLACK_S
@@ -112,7 +116,9 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
             left_s -= _skim_seconds(file, name, left_s)
         room = round((max_s + _SLACK_S) * SAMPLE_RATE)
         for file, name in zip(files, names, strict=True):
-            samples, other = _decode_file(file, name, room, channel, warnings)
+            samples, other, own_gaps = _decode_file(file, name, room, channel, warnings)
+            start_s = sum(map(len, parts)) / SAMPLE_RATE
+            gaps += [(start_s + start, start_s + end) for start, end in own_gaps]
             parts.append(samples)
             others.append(other)
             room -= len(samples)
@@ -126,7 +132,7 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
     edges = [0, *accumulate(map(len, parts))]
     starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
     repeated = [(starts_s[copy], edges[copy + 1] / SAMPLE_RATE) for copy in repeats]
-    return Audio(_join(parts), _join(others) if channel else None, starts_s, repeated, warnings)
+    return Audio(_join(parts), _join(others) if channel else None, starts_s, repeated, gaps, warnings)
 
 
 def _repeats(parts: list[Samples]) -> dict[int, int]:
@@ -168,17 +174,19 @@ def _packets(opened: Opened, tracks: list[AudioStream]) -> Iterator["av.Packet[A
 
 def _decode_file(
     file: BinaryIO, name: str, room: int, channel: Channel | None, warnings: list[Caution]
-) -> tuple[Samples, Samples]:
-    """Return the sum of the file's tracks, and that of the channel that was not chosen (empty without a choice)."""
+) -> tuple[Samples, Samples, list[Span]]:
+    """Return the sum of the file's tracks, that of the channel that was not chosen, if any, and their common gaps."""
     mix, other = np.zeros(0, np.float16), np.zeros(0, np.float16)
     with open_recording(file, name) as opened:
         count = len(opened.tracks)
     sounding, paused_s = 0, 0.0
+    gaps: list[Span] = []
     for index in range(count):
         with open_recording(file, name) as opened:
             track = _decode_track(opened, opened.tracks[index], _Track(name, room))
         warnings += _check_losses(track)
         paused_s = max(paused_s, track.paused_s)
+        gaps = timeline.intersect(gaps, track.gaps) if index else track.gaps
         channels = [np.frombuffer(data, np.float16) for data in track.channels]
         del track
         sounding += any(samples.view(np.uint16).any() for samples in channels)
@@ -200,7 +208,7 @@ def _decode_file(
         warnings.append(Caution(code="recording_gap", message=message))
     if sounding > 1:
         warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
-    return mix, other
+    return mix, other, gaps
 
 
 def _decode_track(opened: Opened, stream: AudioStream, track: _Track) -> _Track:

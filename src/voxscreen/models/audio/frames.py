@@ -1,7 +1,7 @@
 """Frames of 32 ms: the unit in which voice and level are measured."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -21,14 +21,20 @@ SILENCE_DB = -120.0
 _BLOCK_FRAMES = 1024  # fixed, whatever the number of cores: voice detection starts anew in each block
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+def map_on_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+    """Apply `function` to each item, on all cores, and keep their order."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        yield from pool.map(function, items)
 
 
 def map_blocks(function: Callable[[NDArray[np.float32], slice], T], samples: Samples) -> Iterator[T]:
     """Apply `function` on all cores to each half minute of whole frames, as (frames, FRAME), and to its place."""
     frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
     places = (slice(at, at + _BLOCK_FRAMES) for at in range(0, len(frames), _BLOCK_FRAMES))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        yield from pool.map(lambda place: function(frames[place].astype(np.float32), place), places)
+    return map_on_cores(lambda place: function(frames[place].astype(np.float32), place), places)
 
 
 def frame_levels(samples: Samples) -> NDArray[np.float32]:

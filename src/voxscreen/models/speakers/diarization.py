@@ -1,169 +1,105 @@
-"""Tells voices apart: how many there are, and which is the clinician's.
+"""Who speaks when. `diarize` is the one entry point."""
 
-Voices are compared by the mean cosine between their windows. Unlike the cosine of two centroids, it does not grow with
-the length of the recording, so one threshold serves them all.
-"""
-
-import math
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxscreen import timeline
-from voxscreen.models.audio.frames import Mask, Samples
-from voxscreen.models.speakers.embedding import embed
+from voxscreen.models.audio.frames import FRAME_S, Mask, Samples, to_spans
+from voxscreen.models.speakers.clustering import Windows, cluster, similarities
+from voxscreen.models.speakers.embedding import Embeddings, Encoder, unit
+from voxscreen.models.speakers.segmentation import Segmentation, segment
 from voxscreen.result import Span
+from voxscreen.spec import SAMPLE_RATE
 
-Prints = NDArray[np.float32]
-
-MAYBE_TWO = 0.63
-"""Groups that are less alike than this may be two people. One person in two moods can be, too."""
-LIKELY_TWO = 0.57
-SURELY_TWO = 0.52
-
-_MAX_VOICES = 4
-_WINDOW_S = (0.7, 3)  # shorter speech says little about its speaker; longer may hold a change of speaker
-_MIN_COUNTED_S = 1
-_MIN_SHARE = 0.04
-_SAME_VOICE = 0.62
-_SWITCH_COST = 0.01
-_UNSURE = 0.02
+_TELLING_OVERLAP = 0.015  # as a share of the speech; one person in an echoing room shows less
+_MARGIN = 0.3  # of a voice's usual lead. Speech that is less clearly theirs is nobody's
+_PRIOR_FRAMES = 3
+_LEAD_WEIGHT = 0.3
+_DOUBT = 0.1  # taking the clinician for a lone patient is worse than asking
+_LEAST_LEAD = 0.05
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Short stretches of speech, in order, with a voiceprint each."""
+class Diarization:
+    """The voices in a recording, in the order in which they first speak. No turn holds overlapped speech."""
 
-    times: list[Span]
-    prints: Prints
-
-    @classmethod
-    def of(cls, samples: Samples, voice: list[Span]) -> Self:
-        """Cut the `voice` in `samples` into windows, at its pauses where it has them."""
-        times: list[Span] = []
-        for start, end in timeline.merge(voice, 0.1):
-            if end - start >= _WINDOW_S[0]:
-                edges = np.linspace(start, end, math.ceil((end - start) / _WINDOW_S[1]) + 1).tolist()
-                times += pairwise(edges)
-        return cls(times, embed(samples, times))
-
-    def where(self, mask: Mask) -> Self:
-        """Return the windows that `mask` picks."""
-        return type(self)([time for time, keep in zip(self.times, mask, strict=True) if keep], self.prints[mask])
-
-    def turns(self, everybody: Self, length_s: float) -> list[Span]:
-        """Return this voice's turns. Speech too short for a window is part of one only in the midst of it."""
-        return timeline.turns_of(self.times, timeline.subtract(everybody.times, self.times), length_s)
+    turns: list[list[Span]]
+    alone: bool
+    """Whether nothing points to a second person. There can be one whose speech is all overlapped."""
+    embeddings: Embeddings
+    sampled: int | None = None
+    """Which voice is that of the sample, if one was given and one voice clearly is."""
 
 
-def group_voices(windows: Windows, threshold: float) -> list[Windows]:
-    """Return the windows of each voice, in the order in which they first speak."""
-    groups = [windows]
-    settled: list[Windows] = []
-    while groups:
-        group = groups.pop()
-        second = _second_voice(group, threshold) if len(groups) + len(settled) + 1 < _MAX_VOICES else None
-        if second is None or second.all() or not second.any():
-            settled.append(group)
-        else:
-            groups += [group.where(second), group.where(~second)]
-        threshold = SURELY_TWO  # a third voice on weak evidence would only split the patient in two
-    return sorted(settled, key=lambda group: group.times[:1])
+def diarize(samples: Samples, voiced: Mask, encoder: Encoder, sample: Embeddings | None = None) -> Diarization:
+    """`voiced` frames hold speech. `sample` is other speech of somebody who is expected to be there."""
+    length_s = len(samples) / SAMPLE_RATE
+    segmentation = segment(samples, voiced)
+    windows = Windows.of(samples, to_spans(voiced), encoder)
+    if sample is not None and (recognised := _recognise(windows, sample, encoder)):
+        cosines, sampled = recognised
+    elif (labels := cluster(windows, encoder)).any():
+        cosines, sampled = similarities(windows, labels), None
+    else:
+        alone = bool(segmentation.likely_overlap[voiced].sum() <= _TELLING_OVERLAP * voiced.sum())
+        turns = timeline.subtract([(0, length_s)], to_spans(segmentation.overlapped(in_conversation=not alone)))
+        may_be_sampled = sample is not None and _cosine(windows.embeddings, sample) > encoder.recognised - _DOUBT
+        return Diarization([turns], alone, windows.embeddings, 0 if may_be_sampled else None)
+
+    by_frame = _by_frame(windows, cosines, segmentation)
+    overlapped = segmentation.overlapped(in_conversation=True)
+    found = [_turns(by_frame, voice, voiced, overlapped, length_s) for voice in range(cosines.shape[1])]
+    order = sorted((voice for voice, turns in enumerate(found) if turns), key=lambda voice: found[voice][0])
+    place = order.index(sampled) if sampled in order else None
+    return Diarization([found[voice] for voice in order], False, windows.embeddings, place)
 
 
-def find_clinician(windows: Windows, enrolled: Prints) -> Mask | None:
-    """Return the windows that are or may be the clinician's, or None if the clinician is not heard."""
-    likeness = windows.prints @ enrolled.mean(axis=0)
-    if likeness.max(initial=0) < _SAME_VOICE:
+def _recognise(windows: Windows, sample: Embeddings, encoder: Encoder) -> tuple[NDArray[np.float64], int] | None:
+    """Return the windows' `similarities` and the voice of `sample`, if one is like it and the others are less so."""
+    if not (labels := cluster(windows, encoder, expect_two=True)).any():
         return None
-    theirs = likeness >= (np.percentile(likeness, 10) + np.percentile(likeness, 95)) / 2
-    lead = likeness
-    for _ in range(8):
-        if theirs.all():
-            break
-        # The enrolled speech anchors one side, and the recording's own adapts it to today's room and microphone.
-        members = np.concatenate([theirs, np.ones(len(enrolled), bool)])
-        adapted = _closeness(np.concatenate([windows.prints, enrolled]), members)[: len(theirs)]
-        anchored = likeness / np.linalg.norm(enrolled.mean(axis=0))
-        lead = (adapted + anchored) / 2 - _closeness(windows.prints, ~theirs)
-        theirs = _smooth(lead)
-    if not theirs.any() or likeness[theirs].mean() < _SAME_VOICE:
-        return None
-    theirs |= lead > -_UNSURE
-    # Any speech has a part that is least like the clinician. That part is somebody else's only if it is unlike them.
-    return theirs | (theirs.all() or likeness[~theirs].mean() > _SAME_VOICE + _UNSURE)
+    cosines = similarities(windows, labels, sample)
+    groups = (windows.embeddings[cosines.argmax(axis=1) == voice] for voice in range(cosines.shape[1]))
+    likeness = np.array([_cosine(group, sample) for group in groups])
+    second, best = np.sort(likeness)[-2:]
+    is_clear = 0 < second < best - _LEAST_LEAD and best + _LEAD_WEIGHT * (best - second) > encoder.recognised
+    return (cosines, int(likeness.argmax())) if is_clear else None
 
 
-def _closeness(prints: Prints, members: Mask) -> NDArray[np.float32]:
-    """Return each print's cosine to the centroid of the `members` other than itself."""
-    centroids = prints[members].sum(axis=0) - prints * members[:, None]
-    return (prints * centroids).sum(axis=1) / np.linalg.norm(centroids, axis=1).clip(1e-6)
+def _cosine(embeddings: Embeddings, sample: Embeddings) -> float:
+    """Between the two centroids, and 0 if there are no `embeddings`."""
+    return float(unit(embeddings.sum(axis=0)) @ unit(sample.sum(axis=0))) if len(embeddings) else 0
 
 
-def _smooth(lead: NDArray[np.float32]) -> Mask:
-    """Return the labels that best follow the sign of `lead` when each change of speaker has a cost (Viterbi)."""
-    forward = np.zeros(len(lead))
-    carried = 0.0
-    for index, value in enumerate(lead.tolist()):
-        forward[index] = total = value + carried
-        carried = max(-_SWITCH_COST, min(_SWITCH_COST, total))
-    labels = np.zeros(len(lead), bool)
-    bias = 0.0
-    for index in reversed(range(len(lead))):
-        labels[index] = forward[index] + bias > 0
-        bias = _SWITCH_COST if labels[index] else -_SWITCH_COST
-    return labels
+def _by_frame(windows: Windows, cosines: NDArray[np.float64], segmentation: Segmentation) -> NDArray[np.float64]:
+    """From (windows, voices) to (frames, voices).
+
+    Half comes from the windows around a frame. The other half is the mean over all that the segmentation gives to the
+    same speaker nearby, which places a change exactly, and covers an "okay" that is too short for a window.
+    """
+    frames = len(segmentation.overlap)
+    near, weights = np.zeros((frames, cosines.shape[1])), np.zeros((frames, 1))
+    for (start, end), row in zip(np.rint(windows.times / FRAME_S).astype(int), cosines, strict=True):
+        taper = np.hanning(end - start + 2)[1:-1, None]
+        near[start:end] += taper * row
+        weights[start:end] += taper
+    covered = weights > 0
+    near /= np.maximum(weights, 1e-9)
+
+    pooled, weights = np.zeros_like(near), np.zeros((frames, 1))
+    for place, speakers in segmentation.chunks:
+        known = speakers * covered[place]
+        pooled[place] += speakers @ (known.T @ near[place] / (known.sum(axis=0)[:, None] + _PRIOR_FRAMES))
+        weights[place] += speakers.sum(axis=1, keepdims=True)
+    pooled /= np.maximum(weights, 1e-3)
+    return np.where(covered, (near + pooled) / 2, pooled)
 
 
-def _second_voice(windows: Windows, threshold: float) -> Mask | None:
-    """Return the windows on one side of the best division into two people, if there is such a division."""
-    prints = windows.prints[[end - start > _MIN_COUNTED_S for start, end in windows.times]]
-    if len(prints) < 4:
-        return None
-    sides = [_two_means(prints, seed) for seed in _seeds(prints)]
-    sides = [side for side in sides if min(side.sum(), (~side).sum()) >= max(2, _MIN_SHARE * len(prints))]
-    sides.sort(key=lambda side: -sum(np.linalg.norm(prints[mask].sum(axis=0)) for mask in (side, ~side)))
-    for rank, side in enumerate(sides):
-        # Some division always looks like two people, if one tries several: any but the best must do better.
-        if _likeness(prints[side], prints[~side]) + 0.05 * bool(rank) < threshold:
-            return _smooth(windows.prints @ (_centroid(prints[side]) - _centroid(prints[~side])))
-    return None
-
-
-def _likeness(first: Prints, second: Prints) -> float:
-    """Return the mean cosine between two groups, corrected for what moves it apart from who speaks."""
-    between = float(first.mean(axis=0) @ second.mean(axis=0))
-    room = 0.15 * (math.sqrt(_self_likeness(first) * _self_likeness(second)) - 0.75)  # it makes all voices more alike
-    # Any voice has a few odd windows, such as a laugh: the smaller the group, the more it must differ.
-    chance = float(np.interp(min(len(first), len(second)), (2, 4, 8), (0.14, 0.06, 0)))
-    return between - room + chance
-
-
-def _centroid(prints: Prints) -> Prints:
-    total = prints.sum(axis=0)
-    return total / np.linalg.norm(total)
-
-
-def _seeds(prints: Prints) -> list[Mask]:
-    """Start from the main axes of variation, and from the oddest window, which finds somebody who says little."""
-    centred = prints - prints.mean(axis=0)
-    axes = np.linalg.svd(centred, full_matrices=False)[2][:3]
-    oddest = prints[np.argmin(prints @ prints.mean(axis=0))]
-    near = prints @ oddest
-    return [*(centred @ axis > 0 for axis in axes), near >= np.sort(near)[-2]]
-
-
-def _two_means(prints: Prints, side: Mask) -> Mask:
-    for _ in range(10):
-        if side.any() and not side.all():
-            side = prints @ _centroid(prints[side]) > prints @ _centroid(prints[~side])
-    return side
-
-
-def _self_likeness(prints: Prints) -> float:
-    """Return the mean cosine between two different windows."""
-    total = prints.sum(axis=0)
-    return max(float(total @ total - len(prints)) / (len(prints) * (len(prints) - 1)), 0)
+def _turns(cosines: NDArray[np.float64], voice: int, voiced: Mask, overlapped: Mask, length_s: float) -> list[Span]:
+    lead = cosines[:, voice] - np.delete(cosines, voice, axis=1).max(axis=1)
+    if not (leading := voiced & (lead > 0)).any():
+        return []
+    own = voiced & ~overlapped & (lead > _MARGIN * np.median(lead[leading]))
+    return timeline.turns_of(to_spans(own), to_spans((voiced & ~own) | overlapped), length_s)

@@ -1,59 +1,79 @@
-"""Speaker embeddings from Resemblyzer's voice encoder (see NOTICE): two of one voice have a high cosine."""
+"""Speaker embeddings: a unit vector for each window of speech. Two of one voice have a high cosine."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
-from torch import Tensor, nn
-from torchaudio.transforms import MelSpectrogram
+from torchaudio.compliance import kaldi
 
-from voxscreen.models.audio.frames import Samples
+from voxscreen.errors import BadInput, ModelUnavailable
+from voxscreen.models.audio.frames import Samples, map_on_cores, to_slice
+from voxscreen.models.pretrained import fetch_file
+from voxscreen.models.speakers import resemblyzer
+from voxscreen.models.speakers.runtime import open_session
 from voxscreen.result import Span
-from voxscreen.spec import SAMPLE_RATE
+from voxscreen.spec import Pretrained
 
-WEIGHTS = Path(__file__).with_name("voice_encoder.safetensors")
+Embeddings = NDArray[np.float32]
 
-_WIDTH = 256
-_HOP = 160
-_LEVEL = 10 ** (-24 / 20)  # the encoder reads power, not its logarithm, so the level matters
-_BATCH = 64
+_FILTERBANKS = 80
 
 
-class _Encoder(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(40, _WIDTH, num_layers=3, batch_first=True)
-        self.linear = nn.Linear(_WIDTH, _WIDTH)
-        self.load_state_dict(load_file(WEIGHTS))
-        self.mel = MelSpectrogram(
-            SAMPLE_RATE, 400, hop_length=_HOP, n_mels=40, norm="slaney", mel_scale="slaney", pad_mode="constant"
-        )
+@dataclass(frozen=True)
+class Encoder:
+    """An embedding model, and its thresholds. docs/evidence.md says on which recordings they were chosen."""
 
-    def forward(self, clips: list[Tensor]) -> Tensor:
-        """Map clips of any length to unit vectors, (clips, 256)."""
-        states, _ = self.lstm(self.mel(nn.utils.rnn.pad_sequence(clips, batch_first=True)).transpose(1, 2))
-        last = states[range(len(clips)), [len(clip) // _HOP for clip in clips]]
-        return nn.functional.normalize(self.linear(last).relu(), dim=1)
+    embed: Callable[[Samples, Sequence[Span]], Embeddings]
+    one_voice: float
+    """Two groups of windows with a lower `clustering.likeness` may be two people."""
+    distinct: float
+    """A third or fourth voice must be less alike than this to each of the others."""
+    recognised: float
+    """A voice is that of a sample if their centroids' cosine, with a part of its lead over others, is higher."""
 
 
-_encoder = cache(_Encoder)
+@cache
+def load_encoder(name: str | None) -> Encoder:
+    """`name` is the setting `speaker_model`. The thresholds for an ONNX model are those of CAM++."""
+    if name is None:
+        return Encoder(resemblyzer.embed, one_voice=0.657, distinct=0.612, recognised=0.945)
+    path = _locate(name)
+    try:
+        session = open_session(path)
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise BadInput(f"VOXSCREEN_SPEAKER_MODEL: {path} is not an ONNX model.") from error
+    if [each.shape[2:] for each in session.get_inputs()] != [[_FILTERBANKS]]:
+        raise BadInput(f"VOXSCREEN_SPEAKER_MODEL: {path} does not read (batch, frames, {_FILTERBANKS}) filterbanks.")
+    return Encoder(partial(_embed, session), one_voice=0.555, distinct=0.52, recognised=0.89)
 
 
-@torch.inference_mode()
-def embed(samples: Samples, windows: Sequence[Span]) -> NDArray[np.float32]:
-    """Return a unit vector for each window. Always on the CPU, so that every worker picks the same turns."""
-    prints = np.zeros((len(windows), _WIDTH), np.float32)
-    order = np.argsort([end - start for start, end in windows], kind="stable")
-    for at in range(0, len(order), _BATCH):
-        batch = order[at : at + _BATCH]
-        prints[batch] = _encoder()([_clip(samples, windows[index]) for index in batch]).numpy()
-    return prints
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to a length of one."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
-def _clip(samples: Samples, window: Span) -> Tensor:
-    clip = torch.from_numpy(samples[round(window[0] * SAMPLE_RATE) : round(window[1] * SAMPLE_RATE)]).float()
-    return (clip - clip.mean()) * (_LEVEL / clip.std().clamp(min=1e-9))
+def _locate(name: str) -> Path:
+    path = Path(name)
+    if found := sorted(path.rglob("*.onnx")) if path.is_dir() else [path] * path.is_file():
+        if len(found) > 1:
+            raise BadInput(f"VOXSCREEN_SPEAKER_MODEL: {path} holds several ONNX files. Name one of them.")
+        return found[0]
+    address, _, revision = name.partition("@")
+    if name.startswith((".", "/")) or address.count("/") < 2:
+        raise ModelUnavailable(f"VOXSCREEN_SPEAKER_MODEL: {name} is no ONNX file, its folder or OWNER/MODEL/FILE.")
+    owner, model, file = address.split("/", 2)
+    return fetch_file(Pretrained(name=f"{owner}/{model}", revision=revision or None), file)
+
+
+def _embed(session: Any, samples: Samples, windows: Sequence[Span]) -> Embeddings:
+    def one(window: Span) -> Embeddings:
+        clip = torch.from_numpy(samples[to_slice(window)].astype(np.float32))
+        banks = kaldi.fbank(clip[None] / clip.abs().max().clamp(min=1e-9), num_mel_bins=_FILTERBANKS)
+        return session.run(None, {session.get_inputs()[0].name: (banks - banks.mean(dim=0))[None].numpy()})[0].ravel()
+
+    return unit(np.stack(list(map_on_cores(one, windows))))

@@ -1,25 +1,22 @@
 """Decides which speech in a recording is the patient's, or that a person must."""
 
-from dataclasses import dataclass, field
-from typing import BinaryIO
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxscreen import timeline
 from voxscreen.choices import PatientSpeech
-from voxscreen.models.audio.activity import Activity, detect_activity
-from voxscreen.models.audio.bursts import find_bursts
-from voxscreen.models.audio.cleaning import CleanAudio, clean
-from voxscreen.models.audio.decode import Channel, decode
-from voxscreen.models.audio.frames import Samples, to_mask
+from voxscreen.models.audio.activity import Activity
+from voxscreen.models.audio.cleaning import CleanAudio
+from voxscreen.models.audio.decode import Channel
+from voxscreen.models.audio.frames import to_mask, to_spans
 from voxscreen.models.speakers.channels import other_turns
-from voxscreen.result import Caution, Span, Unscorable
+from voxscreen.result import Caution, Span, Unscorable, Voice
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import overrun
 
-_MAX_CLINICIAN_S = 600
-_MIN_CLINICIAN_S = 3
+_NOT_HEARD = Caution(code="clinician_not_heard", message="The clinician's voice was not recognised in the recording.")
 
 
 @dataclass(frozen=True)
@@ -35,45 +32,41 @@ class Selection:
         """The stereo channel that holds the patient, if one was named."""
         return None if self.patient_speech in ("auto", "all") else self.patient_speech
 
+    def choosing(self, voices: list[Voice]) -> Self:
+        """Return the selection of those `voices` that a person has named as the patient's, if they have."""
+        chosen = [voice for voice in voices if voice.role == "patient"]
+        if not chosen:
+            return self
+        if len(chosen) == len(voices) > 1 and self.channel is None:  # a channel that was named must still hold
+            return replace(self, patient_speech="all")
+        return replace(self, turns=timeline.merge(turn for voice in chosen for turn in voice.turns))
+
 
 @dataclass(frozen=True)
 class Patient:
     """Which speech is the patient's."""
 
-    turns: list[Span]
+    turns: list[Span] | None
+    """None if a person must choose among the `voices`."""
+    voices: list[Voice] = field(default_factory=list)
     warnings: list[Caution] = field(default_factory=list)
-    voices: list[list[Span]] = field(default_factory=list)
-    """If a person must choose, the turns of each voice. `turns` are then everybody's."""
 
 
-@dataclass
-class SeveralVoices(Exception):
-    """The recording may hold more than one voice, and nothing says which is the patient's."""
-
-    turns: list[list[Span]]
-    samples: Samples
-    activity: list[Span]
-    warnings: list[Caution]
-
-
-def find_patient(
-    audio: CleanAudio, activity: Activity, bursts: list[Span], selection: Selection, settings: ScoringSettings
-) -> Patient:
-    """Raises `Unscorable` for turns that do not fit the recording."""
+def find_patient(audio: CleanAudio, activity: Activity, selection: Selection, settings: ScoringSettings) -> Patient:
+    """Overlapped speech is nobody's, unless all speech is said to be the patient's. Raises `Unscorable`."""
     if selection.turns is not None:
-        return Patient(_checked(selection.turns, audio, activity.spans, settings))
-    # A burst would pass for a second voice. On the other channel, it hides whose turn it is.
-    voice = timeline.subtract(activity.spans, bursts)
+        return Patient(_without_overlap(_checked(selection.turns, audio, activity.spans, settings), audio, activity))
     if audio.other_levels is not None:
-        clear = ~to_mask(bursts, len(activity.levels))
-        if (others := other_turns(activity.levels, audio.other_levels, activity.voiced, clear)) is not None:
-            return Patient(timeline.turns_of(timeline.subtract(voice, others), others, audio.seconds))
-    if selection.patient_speech == "all" or timeline.total(voice) < settings.min_speech_s / 2:
+        others = other_turns(activity.levels, audio.other_levels, activity.voiced, np.ones_like(activity.voiced))
+        if others is not None:
+            turns = timeline.turns_of(timeline.subtract(activity.spans, others), others, audio.seconds)
+            return Patient(_without_overlap(turns, audio, activity))
+    if selection.patient_speech == "all" or timeline.total(activity.spans) < settings.min_speech_s / 2:
         return Patient([(0, audio.seconds)])
-    return _by_voice(audio, voice, selection.clinician_voice)
+    return _by_voice(audio, activity, selection.clinician_voice, settings)
 
 
-def _checked(turns: list[Span], audio: CleanAudio, voice: list[Span], settings: ScoringSettings) -> list[Span]:
+def _checked(turns: list[Span], audio: CleanAudio, speech: list[Span], settings: ScoringSettings) -> list[Span]:
     if overrun(turns, audio.seconds):
         raise Unscorable(
             "turns_mismatch",
@@ -86,46 +79,43 @@ def _checked(turns: list[Span], audio: CleanAudio, voice: list[Span], settings: 
             f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s. "
             "If the patient spoke for longer, check whose turns these are, and that each has its start and end in "
             "seconds. If not, record a longer conversation.",
-            speech_s=timeline.total(timeline.intersect(turns, voice)),
+            speech_s=timeline.total(timeline.intersect(turns, speech)),
         )
     return timeline.intersect(turns, [(0, audio.seconds)])
 
 
-def _by_voice(audio: CleanAudio, voice: list[Span], clinician_voice: BinaryIO | None) -> Patient:
-    from voxscreen.models.speakers import diarization  # loads torch
+def _without_overlap(turns: list[Span], audio: CleanAudio, activity: Activity) -> list[Span]:
+    from voxscreen.models.speakers.segmentation import segment  # a refused recording never needs its libraries
 
-    windows = diarization.Windows.of(audio.samples, voice)
-    theirs, warnings = None, []
-    if clinician_voice is not None:
-        try:
-            theirs = diarization.find_clinician(windows, _enrol(clinician_voice))
-            warning = Caution(
-                code="clinician_not_heard", message="The clinician's voice was not found in the recording."
-            )
-        except Unscorable as flaw:
-            warning = Caution(code="clinician_voice_unusable", message=f"The clinician's voice was not used. {flaw}")
-        if theirs is None:
-            warnings.append(warning)
-    if theirs is not None and not theirs.all():
-        rest = windows.where(~theirs)
-        if len(diarization.group_voices(rest, diarization.SURELY_TWO)) == 1:
-            return Patient(rest.turns(windows, audio.seconds))
-    groups = diarization.group_voices(windows, diarization.MAYBE_TWO)
-    asking = len(groups) > 1 or theirs is not None
-    return Patient([(0, audio.seconds)], warnings, [group.turns(windows, audio.seconds) for group in groups if asking])
+    found = segment(audio.samples, activity.voiced & to_mask(turns, len(activity.voiced)))
+    return timeline.subtract(turns, to_spans(found.overlapped(in_conversation=False)))
 
 
-def _enrol(file: BinaryIO) -> NDArray[np.float32]:
-    from voxscreen.models.speakers import diarization
+def _by_voice(audio: CleanAudio, activity: Activity, clinician: BinaryIO | None, settings: ScoringSettings) -> Patient:
+    from voxscreen.models.speakers.diarization import diarize  # these load torch
+    from voxscreen.models.speakers.embedding import load_encoder
+    from voxscreen.models.speakers.enrolment import enrol
 
-    samples = clean(decode([file], max_s=_MAX_CLINICIAN_S)).samples
-    activity = detect_activity(samples)
-    bursts = find_bursts(activity.levels, activity.voiced)
-    windows = diarization.Windows.of(samples, timeline.subtract(activity.spans, bursts))
-    if timeline.total(windows.times) < _MIN_CLINICIAN_S:
-        raise Unscorable(
-            "too_little_speech", "Its recording has too little speech. Record 20 s of the clinician alone."
+    encoder, sample, warnings = load_encoder(settings.speaker_model), None, []
+    try:
+        sample = None if clinician is None else enrol(clinician, encoder)
+    except Unscorable as flaw:
+        warnings.append(Caution(code="clinician_voice_unusable", message=f"The clinician's voice was not used. {flaw}"))
+    found = diarize(audio.samples, activity.voiced, encoder, sample)
+    if sample is not None and found.sampled is None:
+        warnings.append(_NOT_HEARD)
+    if found.alone and found.sampled is None:
+        return Patient(found.turns[0], warnings=warnings)
+    voices = [
+        Voice(
+            id=str(number),
+            turns=list(map(timeline.rounded, turns)),
+            speech_seconds=round(timeline.total(timeline.intersect(turns, activity.spans)), 2),
         )
-    if len(diarization.group_voices(windows, diarization.LIKELY_TWO)) > 1:
-        raise Unscorable("several_speakers", "Its recording seems to hold two people. Record the clinician alone.")
-    return windows.prints
+        for number, turns in enumerate(found.turns, start=1)
+    ]
+    if found.sampled is None or len(voices) != 2:
+        return Patient(None, voices, warnings)
+    patient = voices[1 - found.sampled]
+    patient.role, voices[found.sampled].role = "patient", "clinician"
+    return Patient(patient.turns, voices)

@@ -11,7 +11,7 @@ from voxscreen.turns import read_turns
 
 _TERMS = "None were given. Its owners and its speakers' consent decide what this model may be used for."
 _MOST_CHARACTERS = 20_000  # of one text: about twenty minutes of speech
-_COLUMNS = {"speaker", "audio", "text", "label", "fold", "turns", "sex", "age", "site"}
+_COLUMNS = {"speaker", "audio", "text", "label", "fold", "turns", "patient_label", "sex", "age", "site"}
 _ALIASES = {"speaker_id": "speaker", "gender": "sex", "transcript": "text", "split": "fold"}
 _LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
@@ -104,7 +104,8 @@ def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
     recording = Recording(folder / row.get("audio").replace("\\", "/"))
     if (name := row.get("turns")).lower() not in _UNKNOWN:
         with corpus.collecting():
-            recording.turns = read_turns(read_file(folder / name.replace("\\", "/")), name=name)
+            data = read_file(folder / name.replace("\\", "/"))
+            recording.turns = read_turns(data, name=name, patient_label=row.get("patient_label"))
     return recording
 
 

@@ -7,6 +7,7 @@ const all = (selector) => document.querySelectorAll(selector);
 function values(form) {
   const entries = [...new FormData(form)].map(([name, value]) => {
     const field = form.elements[name];
+    if (field[0]?.type === "checkbox") return [name, new FormData(form).getAll(name)];
     if (field.type === "number") return [name, value === "" ? null : value / (field.dataset.per ?? 1)];
     return [name, field.type === "select-one" ? value || null : value];
   });
