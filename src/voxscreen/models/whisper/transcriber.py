@@ -1,4 +1,4 @@
-"""Turns pieces of speech into text, language probabilities and pooled encoder states, in one encoder pass."""
+"""Turns pieces of speech into text, language probabilities and pooled encoder states."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,8 @@ from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import load_engine
 from voxscreen.models.whisper.guard import spoken
 from voxscreen.models.whisper.mel import SAMPLES_PER_STATE, WINDOW_SAMPLES, LogMel
+from voxscreen.models.whisper.omissions import is_complete, says_more, seems_short
+from voxscreen.models.whisper.parts import short_parts
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
 
@@ -26,17 +28,23 @@ class Transcription:
     text: str  # without loops and invented text
     languages: dict[str, float]  # the probability of each language code
     states: Tensor  # (2 * width,) on the CPU: mean and standard deviation of the unpadded encoder states
+    complete: bool = True  # False where words are still missing after a second decoding
 
 
 @dataclass(frozen=True)
 class _Window:
+    samples: np.ndarray
     tokens: list[int]
     languages: Tensor
     states: Tensor  # (frames, width), unpadded, on the engine's device
 
 
 class Transcriber:
-    """Greedy decoding in the spec's language. A window is never conditioned on another."""
+    """Greedy decoding in the spec's language. A window is never conditioned on another.
+
+    One encoder pass gives all of a `Transcription`. Only where its text seems short is a window decoded again, in short
+    parts, which may replace the text and nothing else.
+    """
 
     def __init__(self, spec: Spec, settings: ScoringSettings) -> None:
         self._checkpoint = read_checkpoint(spec.whisper_model)
@@ -52,9 +60,10 @@ class Transcriber:
         After `torch.OutOfMemoryError`, call again with fewer pieces.
         """
         splits = [_split(piece) for piece in pieces]
-        heard = self._hear([window for split in splits for window in split], min(len(pieces), self._batch_size))
+        batch_size = min(len(pieces), self._batch_size)
+        heard = self._hear([window for split in splits for window in split], batch_size)
         return [
-            self._join(list(islice(heard, len(split))), seconds, _voice_shares(piece, len(split)))
+            self._join(list(islice(heard, len(split))), seconds, _voice_shares(piece, len(split)), batch_size)
             for piece, split, seconds in zip(pieces, splits, speech_s, strict=True)
         ]
 
@@ -70,16 +79,30 @@ class Transcriber:
             states = self._engine.encode(self._log_mel(batch))
             tokens, languages = self._engine.decode(states)
             for row, window in enumerate(batch):
-                yield _Window(tokens[row], languages[row], _unpadded(states[row], window))
+                yield _Window(window, tokens[row], languages[row], _unpadded(states[row], window))
 
-    def _join(self, windows: list[_Window], speech_s: float, shares: list[float]) -> Transcription:
-        texts = [self._text(window.tokens, share * speech_s) for window, share in zip(windows, shares, strict=True)]
+    def _join(self, windows: list[_Window], speech_s: float, shares: list[float], batch_size: int) -> Transcription:
+        read = [self._read(window, share * speech_s, batch_size) for window, share in zip(windows, shares, strict=True)]
+        texts, complete = zip(*read, strict=True)
         languages = torch.tensor(shares) @ torch.stack([window.languages for window in windows])
         return Transcription(
             text=" ".join(filter(None, texts)),
             languages=dict(zip(self._checkpoint.languages, languages.tolist(), strict=True)),
             states=_pooled([window.states for window in windows]),
+            complete=all(complete),
         )
+
+    def _read(self, window: _Window, speech_s: float, batch_size: int) -> tuple[str, bool]:
+        """Return the window's text, and whether it is complete. If both decodings find little, the speech is slow."""
+        first = self._text(window.tokens, speech_s)
+        if not seems_short(first, window.samples, speech_s):
+            return first, True
+        parts = short_parts(window.samples)
+        parts_s = [part.share * speech_s for part in parts]
+        heard = self._hear([part.samples for part in parts], batch_size)
+        texts = [self._text(part.tokens, seconds) for part, seconds in zip(heard, parts_s, strict=True)]
+        second = " ".join(filter(None, texts))
+        return second if says_more(second, first) else first, is_complete(texts, parts_s)
 
     def _text(self, tokens: list[int], speech_s: float) -> str:
         return spoken(self._checkpoint.tokenizer.decode(tokens), speech_s, finished=len(tokens) < self._task.max_tokens)
