@@ -6,7 +6,7 @@ import io
 import wave
 
 import numpy as np
-from scipy.signal import resample_poly
+from scipy.signal import istft, resample_poly, stft
 
 from scripts import synthetic
 from voxscreen.spec import SAMPLE_RATE
@@ -40,6 +40,21 @@ def whine(length, hertz, level, waver=0.0):
 
 def telephone(samples):
     return resample_poly(resample_poly(samples, 1, 2), 2, 1)
+
+
+def whispered(samples):
+    """Return the same words without pitch: noise, shaped as the speech is at each moment."""
+    spectra = stft(samples, nperseg=512)[2]
+    cepstra = np.fft.irfft(np.log(np.abs(spectra) + 1e-7), axis=0)
+    cepstra[24:-23] = 0
+    noise = stft(np.random.default_rng(0).normal(size=len(samples)), nperseg=512)[2]
+    made = istft(noise * np.exp(np.fft.rfft(cepstra, axis=0).real))[1][: len(samples)]
+    return made * samples.std() / made.std()
+
+
+def at_once(*talkers):
+    length = min(map(len, talkers))
+    return sum(each[:length] / each.std() for each in talkers) / (15 * len(talkers) ** 0.5)
 
 
 def wav(samples):

@@ -44,13 +44,17 @@ class Preprocessor:
         self.transcribe = transcribe
         self.extractor = FeatureExtractor(spec, settings)
         self._batch_size = settings.batch_size
+        self._min_speech_s = settings.min_speech_s
 
     def batches(self, speech: Speech, batch_size: int | None = None) -> Iterator[list[Segment]]:
-        """Yield the segments in order, a batch at a time. May raise `Unscorable` after some batches."""
+        """Yield the segments in order, a batch at a time, less those whose words are missing.
+
+        May raise `Unscorable` after some batches.
+        """
         batch_size = batch_size or self._batch_size
         pieces = spoken_pieces(speech, self.spec.segment_s)
         max_foreign_s = _MAX_FOREIGN_SHARE * sum(piece.speech_s for piece in pieces)
-        foreign_s = 0.0
+        foreign_s = missing_s = 0.0
         heard: Counter[str] = Counter()
         has_words = False
         for at in range(0, len(pieces), batch_size):
@@ -59,19 +63,22 @@ class Preprocessor:
             transcriptions = self.transcribe(samples, [piece.speech_s for piece in batch])
             foreign = list(map(self.is_foreign, transcriptions))
             for piece, transcription, is_foreign in zip(batch, transcriptions, foreign, strict=True):
+                missing_s += 0 if transcription.complete else piece.speech_s
                 if is_foreign:
                     foreign_s += piece.speech_s
                     heard.update(transcription.languages)
             if foreign_s > max_foreign_s:
                 raise self._wrong_language(heard.most_common(1)[0][0])
-            texts = [each.text for each in transcriptions]
-            has_words = has_words or any(texts)
-            features = self.extractor.extract(samples, texts, [each.states for each in transcriptions])
-            yield [
-                Segment(*speech.on_recording_clock(piece.start, piece.end), texts[n], features[n], foreign[n])
-                for n, piece in enumerate(batch)
-            ]
-        if not has_words:
+            if kept := [number for number, each in enumerate(transcriptions) if each.complete]:
+                texts = [transcriptions[n].text for n in kept]
+                has_words = has_words or any(texts)
+                states = [transcriptions[n].states for n in kept]
+                features = self.extractor.extract([samples[n] for n in kept], texts, states)
+                yield [
+                    Segment(*speech.on_recording_clock(batch[n].start, batch[n].end), text, found, foreign[n])
+                    for n, text, found in zip(kept, texts, features, strict=True)
+                ]
+        if not has_words or speech.speech_s - missing_s < self._min_speech_s:
             raise Unscorable(
                 "too_little_speech",
                 "Too few words could be made out in the patient's speech. "

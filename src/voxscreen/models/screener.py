@@ -144,7 +144,11 @@ class Screener:
                 foreign += segment.is_foreign
             progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
         mixed = Caution(code="mixed_language", message=f"{foreign} of {count} segments may be in another language.")
-        return _Scores(scored, [mixed] if foreign else [])
+        missing = Caution(
+            code="words_missing",
+            message=f"{count - len(scored)} of {count} segments could not be transcribed in full, and were not scored.",
+        )
+        return _Scores(scored, [mixed] * (foreign > 0) + [missing] * (len(scored) < count))
 
     def _conclude(self, known: Result, speech: Speech, scores: _Scores) -> Result:
         mean_logit = fmean(segment.logit for segment in scores.segments)

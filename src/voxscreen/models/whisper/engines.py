@@ -1,4 +1,4 @@
-"""Picks the engine that is fastest on this machine. The measurements behind the choice are in docs/speed.md."""
+"""Picks the engine that is fastest on this machine. The measurements behind the choice are in docs/evidence.md."""
 
 from typing import Protocol
 

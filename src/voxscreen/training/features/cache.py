@@ -21,7 +21,7 @@ from voxscreen.models.features.extractor import POOLED, FeatureExtractor, Segmen
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speakers.patient import Selection
-from voxscreen.models.speech import Speech, find_speech, too_little_speech
+from voxscreen.models.speech import Speech, find_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Spec
@@ -77,13 +77,15 @@ class FeatureCache:
             speech = _find_speech(speaker, self._settings)
             pieces = spoken_pieces(speech, self._spec.segment_s)
             number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
+            samples = pieces[number].samples(speech)
+            if len(pieces) == len(stored):
+                plain = {name: rows[number] for name, rows in stored.pooled.items()}
+            else:  # some were left out, so the stored rows have other numbers
+                plain = pool_audio(samples, self.listen(samples))
             rng = np.random.default_rng(list(speaker.digest.encode()))
-            copies = (rerecord(pieces[number].samples(speech), rng) for _ in range(count))
+            copies = (rerecord(samples, rng) for _ in range(count))
             pooled = [pool_audio(copy, self.listen(copy)) for copy in copies]
-            shifts = {
-                name: torch.stack([each[name] for each in pooled]) - stored.pooled[name][number]
-                for name in POOLED["audio"]
-            }
+            shifts = {name: torch.stack([each[name] for each in pooled]) - plain[name] for name in POOLED["audio"]}
             write_tensors(path, shifts, {"segment": number})
         return replace(stored, shifts=path)
 
@@ -105,8 +107,6 @@ class FeatureCache:
             spec = self._spec.model_copy(update={"modality": modality})
             self._preprocessors[modality] = Preprocessor(spec, self._settings, self._transcribe)
         segments = [segment for batch in self._preprocessors[modality].batches(speech) for segment in batch]
-        if not segments:
-            raise too_little_speech(speech.speech_s, self._settings)
         measures = {"audio_s": speech.audio_s, "speech_s": speech.speech_s, **asdict(speech.quality)}
         write_features(files, [each.features for each in segments], [each.transcript for each in segments], measures)
 
@@ -116,9 +116,9 @@ class FeatureCache:
         if read_notes(path) is None:
             found = self.transcriber.transcribe(pieces, speech_s)
             states = {"states": torch.stack([each.states for each in found])}
-            write_tensors(path, states, [(each.text, each.languages) for each in found])
+            write_tensors(path, states, [(each.text, each.languages, each.complete) for each in found])
         rows = zip(read_notes(path), read_tensor(path, "states"), strict=True)
-        return [Transcription(text, languages, states) for (text, languages), states in rows]
+        return [Transcription(text, languages, states, complete) for (text, languages, complete), states in rows]
 
     def _path(self, kind: str, fields: set[str], source: object) -> Path:
         key = fingerprint(PREPROCESSING_VERSION, self._spec.model_dump(include=fields), source)
