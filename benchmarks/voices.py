@@ -1,110 +1,122 @@
-"""Measures speaker finding on real voices: `python benchmarks/voices.py FOLDER`.
+"""Measures speaker finding on real voices: `python -m benchmarks.voices FOLDER...`.
 
-FOLDER holds `actors/*.opus`, one voice each, and `interviews/N.opus` with `N.turns.csv` and `N.clinician.opus`.
-Further interviews are spliced from pairs of actors; with --room, everything is heard in a reverberant room.
+In a folder of conversations, each N.* has its truth in N.turns.csv and other speech of its clinician in N.clinician.*.
+In any other folder, each file is one person. With `--pairs COUNT --seed N`, same-sex pairs of the people in the first
+folder's manifest.csv are spliced into interviews too. VOXSCREEN_SPEAKER_MODEL chooses the model.
 """
 
-import argparse
+import csv
 import io
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import combinations, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy.io import wavfile
-from scipy.signal import fftconvolve
+import typer
+from faster_whisper import decode_audio
 
+from tests.support.speech import wav
 from voxscreen import timeline
 from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.audio.decode import decode
 from voxscreen.models.speakers.patient import Selection
-from voxscreen.models.speech import SeveralVoices, find_speech
-from voxscreen.result import Unscorable
+from voxscreen.models.speech import SeveralVoices, Speech, find_speech
+from voxscreen.result import Span, Unscorable
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.turns import read_turns
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("folder", type=Path)
-parser.add_argument("--pairs", type=int, default=48)
-parser.add_argument("--room", action="store_true")
-options = parser.parse_args()
-rng = np.random.default_rng(7)
+
+class Conversation(NamedTuple):
+    audio: bytes
+    sample: bytes
+    patient: list[Span]
+    clinician: list[Span]
+
+    def purity_and_kept(self, turns: list[Span]) -> tuple[float, float]:
+        """The share of `turns` in which the clinician is silent, and of the patient's own speech that they hold."""
+        foreign, own = (timeline.total(timeline.intersect(turns, each)) for each in (self.clinician, self.patient))
+        return 1 - foreign / timeline.total(turns), own / timeline.total(self.patient)
 
 
-def load(path):
-    with path.open("rb") as file:
-        samples = decode([file], max_s=3600).samples.astype(np.float32)
-    if not options.room:
-        return samples
-    # 0.4 s of reverberation, 3 dB below the direct sound.
-    echo = np.random.default_rng(0).normal(size=6400) * 10 ** (-3 * np.arange(6400) / 6400)
-    return fftconvolve(samples, np.r_[1, 0.7 * echo / np.linalg.norm(echo)])[: len(samples)].astype(np.float32)
-
-
-def scored_turns(samples, clinician=None):
-    """Return the turns that would be scored, or None if nothing would be."""
-    voice = None
-    if clinician is not None:
-        wavfile.write(voice := io.BytesIO(), SAMPLE_RATE, clinician)
+def find(audio: bytes, sample: bytes | None = None) -> Speech | SeveralVoices | Unscorable:
+    selection = Selection(clinician_voice=sample and io.BytesIO(sample))
     try:
-        wavfile.write(file := io.BytesIO(), SAMPLE_RATE, samples)
-        audio = decode([file], max_s=3600)
-        return find_speech(audio, Selection(clinician_voice=voice), ScoringSettings()).turns
-    except (SeveralVoices, Unscorable):
-        return None
+        return find_speech(decode([io.BytesIO(audio)], max_s=3600), selection, ScoringSettings())
+    except (SeveralVoices, Unscorable) as stop:
+        return stop
 
 
-def purity_and_kept(turns, truth):
-    right = timeline.total(timeline.intersect(turns, truth))
-    return right / timeline.total(turns), right / timeline.total(truth)
+def recorded(folder: Path) -> Iterator[Conversation]:
+    for truth in sorted(folder.glob("*.turns.csv")):
+        (sample,) = folder.glob(truth.name.replace("turns.csv", "clinician.*"))
+        rows = csv.DictReader(truth.read_text().splitlines())
+        others = timeline.merge((float(row["start"]), float(row["end"])) for row in rows if row["speaker"] != "patient")
+        audio = sample.with_name(sample.name.replace(".clinician", ""))
+        yield Conversation(audio.read_bytes(), sample.read_bytes(), read_turns(truth.read_bytes()), others)
 
 
-def sentences(samples):
-    voice = timeline.merge(detect_activity(samples).spans, 0.15)
-    cuts = [round((end + start) / 2 * SAMPLE_RATE) for (_, end), (start, _) in pairwise(voice)]
-    return np.split(samples, cuts)
+def sentences(path: Path) -> list[np.ndarray]:
+    samples = decode_audio(str(path))
+    speech = timeline.merge(detect_activity(samples).spans, 0.15)
+    return np.split(samples, [round((end + start) / 2 * SAMPLE_RATE) for (_, end), (start, _) in pairwise(speech)])
 
 
-def splice(patient, clinician):
-    """Return an interview of short questions and longer answers, the patient's turns, and the clinician's sample."""
-    patient, clinician = list(patient), [clinician[n] for n in rng.permutation(len(clinician))]
-    sample, clinician = np.concatenate(clinician[:6]), clinician[6:15]
-    parts, truth = [], []
-    while patient:
-        parts += [clinician.pop() for _ in range(rng.integers(1, 3)) if clinician]
-        start = sum(map(len, parts))
-        parts += [patient.pop(0) for _ in range(rng.integers(2, 6)) if patient]
-        truth.append((start / SAMPLE_RATE, sum(map(len, parts)) / SAMPLE_RATE))
-    return np.concatenate(parts), timeline.merge(truth), sample
+def spliced(folder: Path, count: int, rng: np.random.Generator) -> Iterator[Conversation]:
+    """Short questions and longer answers. Six other sentences are the clinician's sample."""
+    people = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
+    pairs = [(one["audio"], two["audio"]) for one, two in combinations(people, 2) if one["sex"] == two["sex"]]
+    for pair in rng.permutation(pairs)[:count]:
+        answers, questions = (sentences(folder / name) for name in rng.permutation(pair))
+        questions = [questions[number] for number in rng.permutation(len(questions))]
+        sample, questions = np.concatenate(questions[:6]), questions[6:15]
+        parts, turns = [], ([], [])
+        while answers:
+            for source, own, counts in ((questions, turns[1], (1, 3)), (answers, turns[0], (2, 6))):
+                start = sum(map(len, parts))
+                parts += [source.pop(0) for _ in range(rng.integers(*counts)) if source]
+                own.append((start / SAMPLE_RATE, sum(map(len, parts)) / SAMPLE_RATE))
+                parts.append(np.zeros(round(rng.uniform(0.05, 0.6) * SAMPLE_RATE)))
+        yield Conversation(wav(np.concatenate(parts)), wav(sample), *map(timeline.merge, turns))
 
 
-for path in sorted(options.folder.glob("interviews/?.opus")):
-    samples = load(path)
-    turns = scored_turns(samples, load(path.with_suffix(".clinician.opus")))
-    truth = read_turns(path.with_suffix(".turns.csv").read_bytes())
-    figures = "purity {:.1%}, kept {:.1%}".format(*purity_and_kept(turns, truth)) if turns else "not scored"
-    print(f"{path.name}: unaided {'SCORED AS A MIX' if scored_turns(samples) else 'queried'}; aided {figures}")
-
-actors = [load(path) for path in sorted(options.folder.glob("actors/*.opus"))]
-print(f"lone voices queried: {sum(scored_turns(samples) is None for samples in actors)} of {len(actors)}")
-
-clips = [sentences(samples) for samples in actors] if options.pairs else []
-counts = {"same sex": Counter(), "opposite sex": Counter()}
-for _ in range(options.pairs):
-    patient, clinician = rng.choice(len(actors), 2, replace=False)
-    samples, truth, sample = splice(clips[patient], clips[clinician])
-    turns = scored_turns(samples, sample)
-    purity, kept = purity_and_kept(turns, truth) if turns else (1, 1)
-    counts["opposite sex" if (patient - clinician) % 2 else "same sex"].update(  # the actors alternate by sex
-        {
-            "interviews": 1,
-            "unaided, scored as a mix": scored_turns(samples) is not None,
-            "aided, not scored": turns is None,
-            "aided, under 95% pure": purity < 0.95,
-            "aided, under 85% pure": purity < 0.85,
-            "aided, under 75% kept": kept < 0.75,
-        }
+def summary(figures: list[tuple[float, float]]) -> str:
+    purity, kept = np.reshape(figures, (-1, 2)).T
+    return (
+        f"{len(purity)}, purity median {np.median(purity):.1%}, worst {purity.min(initial=1):.1%}, "
+        f"{np.sum(purity < 0.93)} under 93%; kept median {np.median(kept):.0%}"
     )
-for kind, count in counts.items():
-    print(kind, {name: int(value) for name, value in count.items()})
+
+
+def report(name: str, conversations: list[Conversation], stranger: bytes | None) -> None:
+    unaided, picked, aided, misled = Counter(), [], [], Counter()
+    for each in conversations:
+        found = find(each.audio)
+        unaided[type(found).__name__] += 1
+        if found.voices:
+            picked.append(max((each.purity_and_kept(voice.turns) for voice in found.voices), key=np.prod))
+        if isinstance(found := find(each.audio, each.sample), Speech):
+            aided.append(each.purity_and_kept(found.turns))
+        if stranger:
+            misled[type(find(each.audio, stranger)).__name__] += 1
+    print(f"{name}: {len(conversations)} conversations; unaided {dict(unaided)}; a stranger's sample {dict(misled)}")
+    print(f"  picked: {summary(picked)}\n  scored with the clinician's voice: {summary(aided)}", flush=True)
+
+
+def main(folders: list[Path], pairs: int = 0, seed: int = 0, stranger: Path | None = None) -> None:
+    """`Speech` in the output means that it was scored. STRANGER is a sample of somebody who is in no recording."""
+    other = stranger and stranger.read_bytes()
+    for folder in folders:
+        if conversations := list(recorded(folder)):
+            report(folder.name, conversations, other)
+        else:
+            found = Counter(type(find(path.read_bytes())).__name__ for path in folder.glob("*.opus"))
+            print(f"{folder.name}: {dict(found)}", flush=True)
+    if pairs:
+        report("same-sex pairs", list(spliced(folders[0], pairs, np.random.default_rng(seed))), other)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -28,7 +28,9 @@ class Thresholds(Frozen):
     negative: float = 0
     positive: float = 0
 
-    def decide(self, mean_logit: float) -> Outcome:
+    def decide(self, mean_logit: float, *, familiar: bool = True) -> Outcome:
+        if not familiar:
+            return "indeterminate"
         if mean_logit <= self.negative:
             return "negative"
         return "positive" if mean_logit > self.positive else "indeterminate"
@@ -65,6 +67,13 @@ class SelfCheck(Frozen):
     features: str = Field(description="The safetensors file with the clips' features.")
 
 
+class FamiliarRange(Frozen):
+    """Where the corpus lies, for each kind of feature."""
+
+    limits: dict[str, float] = Field(description="Speech at a greater distance is unfamiliar.")
+    moments: str = Field(description="The safetensors file with each feature's mean and deviation.")
+
+
 class Description(BaseModel, frozen=True):
     """What a bundle says of itself. The service keeps a copy in its database."""
 
@@ -90,11 +99,13 @@ class Contents(Description, frozen=True):
     weights: list[str] = Field(min_length=1, description="One safetensors file for each fold.")
     seen: list[str] = Field(description="Short digests of the speakers' data, by which `evaluate` notices an overlap.")
     self_check: SelfCheck | None = Field(default=None, description="From format 3.")
+    familiar_range: FamiliarRange | None = Field(default=None, description="From format 3.")
 
     @property
     def files(self) -> list[str]:
         """The files that scoring reads."""
-        return [CONTENTS, *self.weights, *([self.self_check.features] if self.self_check else [])]
+        checks = [self.self_check.features] if self.self_check else []
+        return [CONTENTS, *self.weights, *checks, *([self.familiar_range.moments] if self.familiar_range else [])]
 
 
 @dataclass(frozen=True)
@@ -123,8 +134,8 @@ class Bundle:
         choices = (self.contents.min_bandwidth_hz, settings.min_bandwidth_hz, WIDE_BAND_HZ)
         return next(hz for hz in choices if hz is not None)
 
-    def decide(self, mean_logit: float) -> Outcome:
-        return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit)
+    def decide(self, mean_logit: float, *, familiar: bool = True) -> Outcome:
+        return "demo_only" if self.demo else self.contents.thresholds.decide(mean_logit, familiar=familiar)
 
 
 def read_bundle(folder: Path) -> Bundle:

@@ -16,7 +16,9 @@ from typer.testing import CliRunner
 
 from tests.support import corpora
 from tests.support.features import QUICK
-from tests.support.speech import silence, speak, telephone, wav, write_corpus
+from tests.support.formats import encode
+from tests.support.releases import FIXTURES
+from tests.support.speech import silence, speak, telephone, wav, whispered, with_burst, write_corpus
 from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.demo import BUNDLE
@@ -127,6 +129,20 @@ def test_a_bundle_carries_its_self_check_and_refuses_the_telephone_whatever_the_
     assert len(bundle.contents.self_check.logits) == 3
     screener = Screener(bundle, ScoringSettings(min_bandwidth_hz=3000))
     assert screener.screen([io.BytesIO(wav(telephone(speak(30))))], Selection("all")).reasons[0].code == "narrow_band"
+
+
+def test_unfamiliar_speech_is_indeterminate_and_the_report_gives_its_rate(voices):
+    assert load(voices / "run" / "metrics.json")["pooled"]["unfamiliar"] <= 0.1
+    for folder in (voices / "run" / "bundle", FIXTURES / "bundle-2"):
+        screener = Screener(read_bundle(folder), ScoringSettings())
+        plain = speak(30, seed=50)
+        known = (wav(plain), encode(plain, format="mp3", codec="libmp3lame"))
+        for recording in (*known, wav(whispered(plain)), wav(with_burst(plain, 10, 15, loudness=3))):
+            result = screener.screen([io.BytesIO(recording)], Selection("all"))
+            expected = ("negative", []) if recording in known else ("indeterminate", ["unfamiliar_speech"])
+            found = [warning.code for warning in result.warnings if warning.code == "unfamiliar_speech"]
+            assert (result.outcome, found) == expected
+            assert result.mean_logit is not None
 
 
 def test_a_model_of_telephone_calls_accepts_them_without_a_setting(tmp_path):

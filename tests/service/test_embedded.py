@@ -58,17 +58,30 @@ def test_unreadable_audio_is_accepted_and_ends_unscorable(client, audio):
     assert screening["result"]["reasons"][0]["code"] == "unreadable_audio"
 
 
-def test_two_voices_wait_for_a_person_unless_the_clinicians_is_enrolled(client):
-    samples, patient, clinician = interview()
+def test_two_voices_wait_for_a_person_who_may_change_their_mind(client):
+    samples, patient, _ = interview()
     address = client.submit(wav(samples))
     asking = client.settled(address)
     assert asking["status"] == "needs_input"
-    voice = max(asking["voices"], key=lambda voice: share_of(voice["turns"], patient))
-    client.post(f"{address}/patient", json={"voice": voice["id"]}).raise_for_status()
-    assert share_of(client.settled(address)["result"]["patient_turns"], patient) > 0.85
+    wrong, right = sorted(asking["voices"], key=lambda voice: share_of(voice["turns"], patient))
+    for voice, outcome in ((wrong, "unscorable"), (right, "demo_only")):
+        client.post(f"{address}/patient", json={"voice": voice["id"]}).raise_for_status()
+        result = client.settled(address)["result"]
+        assert result["outcome"] == outcome
+        assert [each["id"] for each in result["voices"] if each["role"] == "patient"] == [voice["id"]]
+    assert share_of(result["patient_turns"], patient) > 0.93
 
+
+def test_a_voice_is_checked_as_it_is_enrolled_and_the_result_names_it(embedded, client):
+    samples, patient, clinician = interview()
+    refused = client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": wav(samples)})
+    assert (refused.status_code, "two people" in refused.json()["detail"]) == (422, True)
+    assert not list(embedded.store.settings.data_dir.glob("vault/clinicians-*"))
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": wav(clinician)}).raise_for_status()
-    assert share_of(client.screen(wav(samples), clinician="Room 1")["result"]["patient_turns"], patient) > 0.85
+    result = client.screen(wav(samples), clinician="Room 1")["result"]
+    assert share_of(result["patient_turns"], patient) > 0.93
+    assert {voice["role"]: voice["name"] for voice in result["voices"]} == {"clinician": "Room 1", "patient": None}
+    client.delete(f"/v1/clinicians/{client.get('/v1/clinicians').json()['items'][0]['id']}").raise_for_status()
 
 
 def test_nothing_about_a_patient_reaches_the_disk_the_logs_or_the_metrics_in_clear(embedded, client):

@@ -42,6 +42,21 @@ def telephone(samples):
     return resample_poly(resample_poly(samples, 1, 2), 2, 1)
 
 
+def with_burst(samples, start_s, end_s, loudness):
+    """Add a hiss whose deviation is `loudness` times that of the samples."""
+    part = slice(round(start_s * SAMPLE_RATE), round(end_s * SAMPLE_RATE))
+    mixed = samples.copy()
+    mixed[part] += np.random.default_rng(0).normal(0, loudness * samples.std(), len(mixed[part]))
+    return mixed / max(1, np.abs(mixed).max())
+
+
+def talked_over(samples, other, start_s, end_s):
+    part = slice(round(start_s * SAMPLE_RATE), round(end_s * SAMPLE_RATE))
+    mixed = samples.copy()
+    mixed[part] += other[: len(mixed[part])]
+    return mixed
+
+
 def whispered(samples):
     """Return the same words without pitch: noise, shaped as the speech is at each moment."""
     spectra = stft(samples, nperseg=512)[2]

@@ -174,7 +174,7 @@ def _print(findings: "Findings") -> None:
 
     pooled, titles = findings.pooled, FIGURES | OUTCOME_FIGURES
     typer.echo(f"{len(findings.predictions)} test speakers, with 95% intervals:")
-    for name in ("auc", "accuracy", "recall", "specificity", "abstained", "decided_accuracy"):
+    for name in ("auc", "accuracy", "recall", "specificity", "abstained", "unfamiliar", "decided_accuracy"):
         typer.echo(f"  {titles[name]:30}{show(pooled[name], name)}")
     for speaker, why in findings.left_out.items():
         typer.echo(f"Left out {speaker}: {why}")

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from voxscreen.bundle import Bundle, Widths
 from voxscreen.errors import BadBundle
 from voxscreen.models.device import choose_device
+from voxscreen.models.familiarity import MOST_DROWNED, Familiarity, within_bounds
 from voxscreen.models.features.extractor import SegmentFeatures
 from voxscreen.models.network import Network, Padded, collate, sequences
 from voxscreen.settings import ScoringSettings
@@ -64,7 +65,20 @@ class Ensemble:
         self.models = [
             load_fold(bundle.folder / name, contents.architecture, contents.widths, device) for name in contents.weights
         ]
+        self._familiarity = Familiarity.of(bundle)
 
     def logits(self, features: Sequence[SegmentFeatures]) -> list[float]:
         """Calibrated segment logits, whose plain mean is the patient's (Eq. 13)."""
         return segment_logits(self.models, features)
+
+    def knows(self, segments: Sequence[Mapping[str, Tensor]], drowned: float) -> bool:
+        """Whether one recording's pooled features are like those on which the bundle was tested.
+
+        `drowned` is the measure of the same name in the recording's `Quality`.
+        """
+        if drowned > MOST_DROWNED:
+            return False
+        pooled = {name: torch.stack([each[name] for each in segments]) for name in segments[0]}
+        if self._familiarity:
+            return self._familiarity.covers(pooled)
+        return within_bounds(pooled, [dict(model.bounds) for model in self.models])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from importlib.metadata import version
 from statistics import fmean
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -45,6 +45,11 @@ _FORCED = Caution(
     code="forced_model",
     message="Do not rely on this model: its evaluation does not show that it does better than chance.",
 )
+_UNFAMILIAR = Caution(
+    code="unfamiliar_speech",
+    message="The speech is unlike that on which this model was tested, so its score cannot be judged. The cause may be "
+    "the microphone, the room, a loud noise, the accent or the kind of interview.",
+)
 _SEVERAL_SPEAKERS = Reason(
     code="several_speakers",
     message="It is not clear that only the patient speaks. Say which speech is the patient's, with a turns file or a "
@@ -55,6 +60,7 @@ _SEVERAL_SPEAKERS = Reason(
 class _Scores(NamedTuple):
     segments: list[ScoredSegment]
     warnings: list[Caution]
+    familiar: bool
 
 
 class Screener:
@@ -134,6 +140,7 @@ class Screener:
     def _score_in_batches(self, speech: Speech, batch_size: int, progress: Progress) -> _Scores:
         count = len(spoken_pieces(speech, self.bundle.spec.segment_s))
         scored: list[ScoredSegment] = []
+        pooled: list[dict[str, Any]] = []
         foreign = 0
         progress("scoring", _SCORING_STARTS)
         for batch in self.models.preprocessor.batches(speech, batch_size):
@@ -141,6 +148,7 @@ class Screener:
             for segment, logit in zip(batch, logits, strict=True):
                 start_s, end_s = timeline.rounded((segment.start_s, segment.end_s))
                 scored.append(ScoredSegment(start_s=start_s, end_s=end_s, logit=logit, transcript=segment.transcript))
+                pooled.append(segment.features.pooled)
                 foreign += segment.is_foreign
             progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
         mixed = Caution(code="mixed_language", message=f"{foreign} of {count} segments may be in another language.")
@@ -148,7 +156,9 @@ class Screener:
             code="words_missing",
             message=f"{count - len(scored)} of {count} segments could not be transcribed in full, and were not scored.",
         )
-        return _Scores(scored, [mixed] * (foreign > 0) + [missing] * (len(scored) < count))
+        familiar = self.models.ensemble.knows(pooled, speech.quality.drowned)
+        found = ((_UNFAMILIAR, not familiar), (mixed, foreign > 0), (missing, len(scored) < count))
+        return _Scores(scored, [warning for warning, applies in found if applies], familiar)
 
     def _conclude(self, known: Result, speech: Speech, scores: _Scores) -> Result:
         mean_logit = fmean(segment.logit for segment in scores.segments)
@@ -157,7 +167,7 @@ class Screener:
         unproven = [_FORCED] if self.bundle.forced else []
         return known.model_copy(
             update={
-                "outcome": self.bundle.decide(mean_logit),
+                "outcome": self.bundle.decide(mean_logit, familiar=scores.familiar),
                 "probability": float(expit(mean_logit)),
                 "mean_logit": mean_logit,
                 "patient_turns": [timeline.rounded(turn) for turn in speech.turns],

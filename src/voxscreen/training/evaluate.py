@@ -27,14 +27,16 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
         raise BadInput("This bundle listens to audio, and the corpus has only text.")
     if corpus.language not in (None, spec.language):
         raise BadInput(f"This bundle knows the language {spec.language!r}, and the corpus is in {corpus.language!r}.")
-    models = Ensemble(bundle, workspace.settings).models
+    ensemble = Ensemble(bundle, workspace.settings)
+    models = ensemble.models
     features = workspace.extract(corpus, spec, class_problems, bundle)
     check_bundle(bundle, models, features.cache.extractor, features.cache.listen)
     logits = [mean_logit(models, speaker) for speaker in progress.track(features.speakers, description="Scoring")]
     speakers = [each.speaker for each in features.speakers]
+    known = [ensemble.knows(list(map(each.pooled_of, range(len(each)))), each.drowned) for each in features.speakers]
     predictions = [
-        Prediction(speaker, _FOLD, logit, thresholds.decide(logit))
-        for speaker, logit in zip(speakers, logits, strict=True)
+        Prediction(speaker, _FOLD, logit, thresholds.decide(logit, familiar=familiar), familiar)
+        for speaker, logit, familiar in zip(speakers, logits, known, strict=True)
     ]
     splits = make_splits([replace(speaker, fold=None) for speaker in speakers], seed=0)
     seen = set(bundle.contents.seen)

@@ -27,6 +27,7 @@ class Prediction:
     fold: str
     mean_logit: float
     outcome: Outcome
+    familiar: bool = True
 
     @property
     def label(self) -> int:
@@ -99,10 +100,14 @@ def outcome_figures(predictions: Sequence[Prediction]) -> Figures:
     counts = Counter((each.label, each.outcome) for each in predictions)
     patients = sum(each.label for each in predictions)
     controls = len(predictions) - patients
+    strangers = [each.label for each in predictions if not each.familiar]
     abstained = counts[0, "indeterminate"] + counts[1, "indeterminate"]
     return {
         "abstained": proportion(abstained, len(predictions)),
         "decided_accuracy": proportion(counts[1, "positive"] + counts[0, "negative"], len(predictions) - abstained),
+        "unfamiliar": proportion(len(strangers), len(predictions)),
+        "unfamiliar_patients": proportion(sum(strangers), patients),
+        "unfamiliar_controls": proportion(strangers.count(0), controls),
         "patients_found": proportion(counts[1, "positive"], patients),
         "patients_missed": proportion(counts[1, "negative"], patients),
         "controls_cleared": proportion(counts[0, "negative"], controls),

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+from safetensors.torch import save
+
 from voxscreen.bundle import (
     CONTENTS,
     MODEL_CARD,
     Bundle,
     Contents,
     Evaluation,
+    FamiliarRange,
     Thresholds,
     read_bundle,
     seal_bundle,
@@ -24,10 +27,13 @@ from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure, pin_models
 from voxscreen.training.corpus.speakers import Corpus
 from voxscreen.training.fitting.crossval import CrossValidation
+from voxscreen.training.fitting.familiar_range import fit_familiarity
 from voxscreen.training.folds import split_problems
 from voxscreen.training.report.findings import Findings, intervals
 from voxscreen.training.report.render import render, write_results
 from voxscreen.training.workspace import Features, Workspace
+
+_MOMENTS = "familiar-range.safetensors"
 
 
 def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mapping[str, str], seed: int) -> Findings:
@@ -74,6 +80,8 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         shutil.copyfile(fold.weights, part / name)
     render(MODEL_CARD, part / MODEL_CARD, found=findings)
     models = [run.load(fold) for fold in findings.folds]
+    familiarity = fit_familiarity(run.speakers)
+    (part / _MOMENTS).write_bytes(save(familiarity.moments))
     pooled = findings.pooled
     contents = Contents(
         demo=findings.demo,
@@ -90,6 +98,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         ),
         min_bandwidth_hz=features.min_bandwidth_hz,
         self_check=record_check(part, findings.spec, models, features.cache.extractor, features.cache.listen),
+        familiar_range=FamiliarRange(limits=familiarity.limits, moments=_MOMENTS),
         seen=sorted({mark for each in run.speakers for mark in each.speaker.marks}),
         training={
             "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},

@@ -1,4 +1,5 @@
 from tests.support.service import both_databases
+from voxscreen.worker.job import run_job
 
 
 def enrol(client, name, audio):
@@ -41,9 +42,12 @@ def test_an_enrolment_needs_a_name_of_its_own_and_a_recording(client):
 
 
 @both_databases
-def test_an_erased_voice_is_gone_even_for_a_screening_that_was_waiting(api, client):
+def test_an_erased_voice_is_gone_even_for_a_waiting_screening_whose_result_says_so(api, client, screener):
     clinician = enrol(client, "Room 1", b"one").json()["id"]
     client.submit(b"audio", clinician=clinician)
     assert client.delete(f"/v1/clinicians/{clinician}").status_code == 204
-    assert api.finish().enrolled_voice is None
+    job = api.finish()
+    assert job.enrolled_voice is None
+    answer = run_job(job, screener, api.store.blobs, lambda stage, done: None)
+    assert [warning.code for warning in answer.result.warnings] == ["clinician_voice_erased"]
     assert not list(api.store.settings.data_dir.glob("vault/clinicians-*"))

@@ -3,11 +3,13 @@ from uuid import UUID
 
 import pytest
 
-from tests.support.portal import screened, signed_in
+from tests.support.portal import result, screened, signed_in
 from tests.support.rows import bytes_on_disk, recordings_in_vault, row_of
 from tests.support.servers import until
 from tests.support.service import RESULT, both_databases
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import Caution, Voice
+from voxscreen.store import followup
 from voxscreen.store.vault import BLOCK
 from voxscreen.worker.sweeper import sweep
 
@@ -67,7 +69,8 @@ def test_the_list_pages_and_filters(api, client):
         ("auto", "2", ("auto", [(4, 30)])),
         ("auto", "all", ("all", None)),
         ("left", "1", ("left", [(0, 4), (30, 33)])),
-        ("left", "all", ("left", [(0, 4), (4, 30), (30, 33)])),
+        ("left", "all", ("left", [(0, 33)])),
+        ("auto", ["1", "2"], ("all", None)),
     ],
 )
 def test_one_call_names_the_patient_and_the_job_goes_on(api, client, mode, voice, expected):
@@ -80,7 +83,40 @@ def test_one_call_names_the_patient_and_the_job_goes_on(api, client, mode, voice
     assert client.post(f"{address}/patient", json={"voice": voice}).json()["status"] == "queued"
     assert client.post(f"{address}/patient", json={"voice": voice}).status_code == 409
     submission = api.finish().submission
-    assert (submission.patient_speech, submission.turns) == expected
+    selection = Selection(submission.patient_speech).choosing(submission.voices)
+    assert (selection.patient_speech, selection.turns) == expected
+
+
+@both_databases
+def test_a_wrong_pick_is_changed_and_the_old_review_does_not_pass_for_the_new(api, client):
+    first, second = (result(outcome).model_copy(update={"voices": VOICES}) for outcome in ("negative", "positive"))
+    address = screened(api, client, first, patient_ref="p")
+    client.put(f"{address}/review", json={"decision": "agree", "note": "Seems well"}).raise_for_status()
+    client.put(f"{address}/confirmation", json={"diagnosis": "depression"}).raise_for_status()
+    assert "Whose speech was scored" in signed_in(api).get(address.removeprefix("/v1")).text
+
+    waiting = client.post(f"{address}/patient", json={"voice": "2"}).json()
+    assert [waiting[name] for name in ("status", "outcome", "result", "reviewed")] == ["queued", None, None, None]
+    assert [voice.role for voice in api.finish(second).submission.voices] == ["other", "patient"]
+    done = client.get(address).json()
+    assert (done["outcome"], done["reviewed"], done["followup"]["review"]) == ("positive", False, None)
+    assert [review["note"] for review in done["followup"]["earlier_reviews"]] == ["Seems well"]
+    with api.store.read() as tx:
+        assert followup.local_record(tx, client.actor, second.model.id) == {("positive", "depression"): 1}
+
+
+def test_a_result_without_voices_has_none_to_pick(api, client):
+    assert client.post(f"{screened(api, client)}/patient", json={"voice": "1"}).status_code == 409
+
+
+def test_the_patients_name_in_a_transcript_is_asked_for_and_then_used(api, client):
+    turns = b"WEBVTT\n\n00:00.000 --> 00:04.000\n<v Dr Rossi>Hello\n\n00:04.000 --> 00:30.000\n<v Guest 1>Hello\n"
+    refused = client.upload(b"audio", turns=turns)
+    assert refused.status_code == 422
+    assert all(words in refused.json()["detail"] for words in ("patient_label", "Dr Rossi", "Guest 1"))
+    assert client.upload(b"audio", patient_label="Guest 1").status_code == 422
+    client.submit(b"audio", turns=turns, patient_label="guest 1")
+    assert api.finish().submission.turns == [(4, 30)]
 
 
 def test_a_question_shows_why_the_clinicians_voice_did_not_help(api, client):

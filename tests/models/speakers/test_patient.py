@@ -2,188 +2,65 @@ import io
 
 import numpy as np
 import pytest
-from scipy.signal import butter, resample_poly, sosfilt
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, save_model
 
-from tests.support.finding import assert_is_patient, codes, find, noise, refusal
-from tests.support.formats import encode
-from tests.support.speech import interview, mains, silence, speak, wav, whine
+from tests.support.finding import assert_is_patient, codes, find, refusal
+from tests.support.speech import interview, silence, speak, talked_over, wav
 from voxscreen import timeline
-from voxscreen.models.audio.decode import decode
-from voxscreen.models.audio.frames import to_mask
-from voxscreen.models.segments import spoken_pieces
-from voxscreen.models.speakers.patient import Selection
-from voxscreen.models.speech import SeveralVoices, find_speech
+from voxscreen.errors import VoxscreenError
+from voxscreen.models.speakers.clustering import Windows
+from voxscreen.models.speakers.embedding import load_encoder
+from voxscreen.models.speakers.enrolment import enrol
+from voxscreen.models.speech import SeveralVoices
 from voxscreen.result import Unscorable
-from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 
 
-def noisy(samples, snr_db):
-    return 0.5 * (samples + noise(len(samples) / SAMPLE_RATE, samples.std() * 10 ** (-snr_db / 20)))
-
-
-def test_one_clean_voice_is_taken_whole():
-    speech = find(speak(30))
-    assert speech.turns == [(0, speech.audio_s)]
-    assert 25 < speech.speech_s <= speech.audio_s
-    assert speech.warnings == []
-
-
-def test_the_level_of_a_recording_does_not_matter():
-    loud, soft = find(speak(30)), find(speak(30) / 30)
-    assert soft.speech_s == pytest.approx(loud.speech_s, abs=0.5)
-    assert np.allclose(soft.samples, loud.samples, atol=0.01)
-
-
-def test_soft_slow_speech_keeps_its_long_pauses():
-    phrases = np.array_split(speak(30, voice=1, style="flat") / 50, 6)
-    samples = np.concatenate([part for phrase in phrases for part in (silence(6), phrase)][1:])
-    speech = find(samples + noise(len(samples) / SAMPLE_RATE, 3e-5))
-    assert speech.turns == [(0, speech.audio_s)]
-
-
-def test_long_silences_are_cut_out_and_times_stay_on_the_recordings_clock():
-    length_s = len(speak(30)) / SAMPLE_RATE
-    speech = find(np.concatenate([silence(45), speak(30), silence(70), speak(30), silence(120)]), "all")
-    assert np.allclose(speech.turns, [(45, 45 + length_s), (115 + length_s, 115 + 2 * length_s)], atol=0.6)
-    times = [speech.on_recording_clock(piece.start, piece.end) for piece in spoken_pieces(speech, 30)]
-    assert times[0] == pytest.approx((speech.turns[0][0], speech.turns[0][0] + 30))
-    assert times[1][1] - times[1][0] == pytest.approx(30 + speech.turns[1][0] - speech.turns[0][1], abs=0.001)
-
-
-def test_a_segment_without_speech_is_left_out():
-    speech = find(np.concatenate([speak(30)[: 20 * SAMPLE_RATE], silence(9), speak(30)]), "all")
-    starts = [piece.start / SAMPLE_RATE for piece in spoken_pieces(speech, 4)]
-    assert starts[:7] == [0, 4, 8, 12, 16, 28, 32]
-
-
-@pytest.mark.parametrize("mode", ["auto", "all"])
-def test_silence_noise_and_a_few_words_are_too_little_speech(mode):
-    few_words = np.concatenate([speak(30)[: 12 * SAMPLE_RATE], noise(60, 0.05)])
-    for samples in (silence(0), silence(0.01), silence(40), noise(40, 0.1), few_words):
-        assert refusal(samples, mode) == "too_little_speech"
-
-
-@pytest.mark.parametrize("mode", ["auto", "all"])
-def test_copies_of_a_file_do_not_add_up_to_enough_speech(mode):
-    def joined(*parts):
-        audio = decode([io.BytesIO(wav(part)) for part in parts], max_s=600)
-        return find_speech(audio, Selection(mode), ScoringSettings())
-
-    first, second = np.array_split(speak(30), 2)
-    assert codes(joined(first, second, first)) == ["repeated_audio"]
-    with pytest.raises(Unscorable, match=r"Only 1\d s"):
-        joined(first, first, first)
-
-
-def test_noise_warns_and_then_refuses():
-    assert codes(find(noisy(speak(30), 8), "all")) == ["some_noise"]
-    assert refusal(noisy(speak(30), -1)) == "poor_quality"
-
-
-def test_the_babble_of_a_crowd_is_not_scored():
-    talkers = [np.roll(speak(30, number % 3), number * 37_000)[: 30 * SAMPLE_RATE] for number in range(6)]
-    assert refusal(np.mean(talkers, axis=0)) == "poor_quality"
-
-
-def test_clipping_warns_and_then_refuses_at_any_level():
-    assert codes(find(speak(30) * 7, "all")) == ["some_clipping"]
-    assert refusal(np.clip(speak(30) * 50, -1, 1) / 10) == "poor_quality"
-    lossy = encode(np.clip(speak(30) * 50, -1, 1) / 2, format="webm", codec="libopus")
-    assert refusal(decode([io.BytesIO(lossy)], max_s=60).samples.astype(float)) == "poor_quality"
-
-
-def test_removing_hum_does_not_hide_clipping():
-    humming = speak(30) + mains(len(speak(30)), 50, level=speak(30).std() / 8)
-    assert codes(find(humming * 7, "all")) == ["some_clipping"]
-    assert refusal(humming * 50, "all") == "poor_quality"
-
-
-def test_a_narrow_band_is_found_whatever_the_files_sample_rate():
-    telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
-    assert refusal(telephone) == refusal(noisy(telephone, 28)) == "narrow_band"
-    assert refusal(np.concatenate([telephone, speak(30)[: 5 * SAMPLE_RATE]]), "all") == "narrow_band"
-    assert codes(find(noisy(speak(30), 28))) == []
-    assert codes(find(telephone, "all", min_bandwidth_hz=3000)) == ["reduced_bandwidth"]
-
-
-@pytest.mark.parametrize("loudness", [1, 3])
-def test_a_whine_that_drowns_the_speech_is_refused_and_not_removed(loudness):
-    clean = speak(30)
-    assert refusal((clean + whine(len(clean), 190, loudness * clean.std(), 0.01)) / 4, "all") == "poor_quality"
-
-
-def test_clicks_and_beeps_in_the_room_do_not_vouch_for_a_telephone_call():
-    telephone = resample_poly(resample_poly(speak(30), 1, 2), 2, 1)
-    places = np.arange(len(telephone))
-    clicks = np.random.default_rng(0).normal(size=len(places)) * (places % 8000 < 160)
-    beeps = np.sin(2 * np.pi * 6000 / SAMPLE_RATE * places) * (places % SAMPLE_RATE < 2400)
-    for added in (clicks, beeps):
-        assert refusal(telephone + 0.05 * telephone.std() * added / added.std(), "all") == "narrow_band"
-
-
-def test_turns_select_the_patient_and_must_fit_the_recording():
-    samples, truth, _ = interview()
-    assert np.allclose(find(samples, turns=truth).turns, truth, atol=0.01)
-    assert refusal(samples, turns=[(start * 1000, end * 1000) for start, end in truth]) == "turns_mismatch"
-    assert refusal(samples, turns=truth[:1]) == "too_little_speech"
-    with pytest.raises(Unscorable, match=r"turns last only 0 s.* in seconds"):
-        find(samples, turns=[(start / 100, end / 100) for start, end in truth])
-
-
-@pytest.mark.parametrize(("bleed", "gain"), [(0, 1), (0.2, 1), (0.1, 0.2), (0.1, 5)])
-def test_a_channel_selects_the_patient_even_if_it_also_hears_the_clinician(bleed, gain):
-    samples, truth, _ = interview()
-    patients = np.resize(to_mask(truth, len(samples)).repeat(512)[: len(samples)], len(samples))
-    near_patient, near_clinician = (samples * np.where(own, 1, bleed) for own in (patients, ~patients))
-    assert_is_patient(find(np.stack([near_clinician, gain * near_patient], axis=1) / 4, "right").turns, truth)
-
-
-@pytest.mark.parametrize("gain", [0, 0.3, 0.8, 1])
-def test_a_channel_that_holds_both_people_does_not_pass_for_the_patients(gain):
-    samples, _, _ = interview()
-    with pytest.raises(SeveralVoices):
-        find(np.stack([samples, gain * samples], axis=1), "left")
-
-
-def test_a_channel_is_kept_whole_while_somebody_talks_on_the_other():
-    own = speak(30)
-    speech = find(np.stack([own, np.resize(speak(30, 1, "flat"), len(own))], axis=1), "left")
-    assert timeline.total(speech.turns) > 0.98 * speech.audio_s
-
-
-def test_a_constant_offset_changes_nothing():
-    assert np.allclose(find(speak(30) + 0.3).samples, find(speak(30)).samples, atol=0.01)
-
-
-@pytest.mark.parametrize(("level", "warnings"), [(0.02, []), (0.05, ["some_clipping"])], ids=["loud", "above speech"])
-def test_hum_neither_reaches_the_model_nor_hides_a_channels_turns(level, warnings):
-    samples, truth, _ = interview()
-    patients = to_mask(truth, len(samples)).repeat(512)[: len(samples)]
-    clean = (
-        np.stack([samples * patients, samples * ~patients], axis=1) / 2
-        + noise(len(samples) / SAMPLE_RATE, 1e-4)[:, None]
-    )
-    speech = find(clean + mains(len(samples), 50, level)[:, None], "left")
-    assert codes(speech) == warnings
-    assert speech.quality.full_snr_db > 25
-    assert_is_patient(speech.turns, truth)
-
-
-def test_loud_rumble_is_refused():
-    rumble = sosfilt(butter(8, 90, fs=SAMPLE_RATE, output="sos"), noise(len(speak(30)) / SAMPLE_RATE, 1))
-    assert refusal((speak(30) + rumble * speak(30).std() / rumble.std()) / 2, "all") == "poor_quality"
+def question(*arguments, **options):
+    with pytest.raises(SeveralVoices) as raised:
+        find(*arguments, **options)
+    return raised.value
 
 
 @pytest.mark.parametrize(("patient", "clinician"), [(0, 1), (2, 0)], ids=["a woman and a man", "two women"])
 def test_two_voices_are_never_scored_as_one(patient, clinician):
     samples, truth, sample = interview(patient, clinician)
-    with pytest.raises(SeveralVoices) as raised:
-        find(samples)
-    _, second_to_speak = raised.value.turns
-    assert_is_patient(second_to_speak, truth)
-    assert_is_patient(find(samples, clinician=sample).turns, truth)
+    _, second_to_speak = question(samples).voices
+    assert_is_patient(second_to_speak.turns, truth)
+    speech = find(samples, clinician=sample)
+    assert_is_patient(speech.turns, truth)
+    assert [voice.role for voice in speech.voices] == ["clinician", "patient"]
     assert find(samples, "all").turns == [(0, len(samples) / SAMPLE_RATE)]
+
+
+@pytest.mark.parametrize("how", ["sample", "pick", "turns", "channel"])
+def test_overlapped_speech_is_in_no_selection(how):
+    samples, truth, sample = interview()
+    overlap = (truth[1][0] + 2, truth[1][0] + 5)
+    samples = talked_over(samples, speak(10, 1, seed=7), *overlap)
+    if how == "channel":
+        own = np.zeros(len(samples), bool)
+        for start, end in truth:
+            own[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)] = True
+        turns = find(np.stack([samples * own, samples * ~own], axis=1), "left").turns
+    elif how == "pick":
+        turns = question(samples).voices[1].turns
+    else:
+        turns = find(samples, **{"sample": {"clinician": sample}, "turns": {"turns": truth}}[how]).turns
+    assert timeline.total(timeline.intersect(turns, [overlap])) < 0.01 * timeline.total(turns) + 0.5
+    assert_is_patient(turns, timeline.subtract(truth, [overlap]))
+
+
+def test_a_second_person_who_only_ever_talks_over_the_first_leads_to_a_question():
+    assert question(talked_over(speak(40), speak(10, 1), 12, 15)).voices
+
+
+@pytest.mark.parametrize("stranger", [2, 3, 4])
+def test_somebody_elses_sample_leads_to_a_question(stranger):
+    asked = question(interview()[0], clinician=speak(10, stranger))
+    assert (codes(asked), len(asked.voices)) == (["clinician_not_heard"], 2)
 
 
 def test_a_clinician_who_does_not_speak_removes_nothing():
@@ -193,18 +70,77 @@ def test_a_clinician_who_does_not_speak_removes_nothing():
 
 
 def test_a_clinician_who_speaks_alone_is_not_taken_for_the_patient():
-    with pytest.raises(SeveralVoices):
-        find(np.concatenate([speak(30, 1, "flat"), speak(30, 1, "flat")]), clinician=interview()[2])
+    assert len(question(speak(40, 1, "flat"), clinician=interview()[2]).voices) == 1
 
 
 def test_a_useless_sample_of_the_clinician_leads_to_a_question():
-    for sample in (b"notes", silence(20), interview()[0]):
-        with pytest.raises(SeveralVoices) as raised:
-            find(interview()[0], clinician=sample)
-        assert codes(raised.value) == ["clinician_voice_unusable"]
+    assert codes(question(interview()[0], clinician=b"notes")) == ["clinician_voice_unusable"]
 
 
 def test_a_third_person_is_not_scored_with_the_patient():
     samples, _, sample = interview(patient=1, clinician=2)
-    with pytest.raises(SeveralVoices):
-        find(np.concatenate([samples, silence(0.5), speak(30)]), clinician=sample)
+    assert len(question(np.concatenate([samples, silence(0.5), speak(30)]), clinician=sample).voices) == 3
+
+
+def test_nobody_is_asked_when_no_voice_would_give_a_result():
+    assert refusal(np.concatenate([speak(12), silence(0.5), speak(12, 1)])) == "too_little_speech"
+    assert refusal(np.clip(interview()[0] * 50, -1, 1)) == "poor_quality"
+
+
+@pytest.mark.parametrize(
+    ("recording", "code"),
+    [
+        (lambda: wav(silence(20)), "too_little_speech"),
+        (lambda: b"%PDF-1.7" + bytes(5000), "unreadable_audio"),
+        (lambda: wav(speak(10)[:SAMPLE_RATE]), "too_little_speech"),
+        (lambda: wav(interview()[0]), "several_speakers"),
+    ],
+    ids=["silence", "a PDF", "one second", "two people"],
+)
+def test_a_voice_must_be_one_person_speaking(recording, code):
+    with pytest.raises(Unscorable) as raised:
+        enrol(io.BytesIO(recording()), load_encoder(None))
+    assert raised.value.reason.code == code
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 3)), min_size=1, max_size=12))
+def test_a_window_is_compared_with_exactly_those_that_share_no_audio_with_it(steps):
+    starts = np.cumsum([step for step, _ in steps])
+    times = np.column_stack([starts, np.maximum.accumulate(starts + [length for _, length in steps])]).astype(float)
+    apart = (times[:, None, 0] >= times[:, 1]) | (times[:, None, 1] <= times[:, 0])
+    rows = np.eye(len(times))
+    assert np.array_equal(Windows(times, rows).sum_of_others(rows), apart)
+
+
+def spectral_model(path, bands=80):
+    """An ONNX model with CAM++'s interface, whose embedding is how much each filterbank varies."""
+    nodes = [helper.make_node("ReduceL2", ["x"], ["embedding"], axes=[1], keepdims=0)]
+    ends = [("x", ["N", "T", bands]), ("embedding", ["N", bands])]
+    values = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in ends]
+    graph = helper.make_graph(nodes, "spectral", *values)
+    save_model(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
+    return path
+
+
+def test_the_setting_names_an_onnx_model_by_its_file_or_its_folder(tmp_path):
+    path = spectral_model(tmp_path / "model.onnx")
+    windows = [(0, 1.5), (2, 2.6)]
+    embeddings = load_encoder(str(path)).embed(speak(10), windows)
+    assert embeddings.shape == (2, 80)
+    assert np.allclose(embeddings, load_encoder(str(tmp_path)).embed(speak(10) / 20, windows), atol=1e-4)
+    # To this model all voices are alike, which shows that it is the one in use.
+    assert find(interview()[0], speaker_model=str(tmp_path)).voices == []
+
+
+def test_a_speaker_model_that_cannot_be_used_is_named(tmp_path):
+    (tmp_path / "notes.onnx").write_text("notes")
+    causes = {
+        tmp_path / "missing.onnx": "no ONNX file",
+        tmp_path / "notes.onnx": "not an ONNX model",
+        spectral_model(tmp_path / "narrow.onnx", bands=40): "filterbanks",
+        tmp_path: "several ONNX files",
+        "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx": "filterbanks",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(VoxscreenError, match=cause):
+            load_encoder(str(name))

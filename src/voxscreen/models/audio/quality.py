@@ -12,18 +12,17 @@ from voxscreen.models.audio.frames import FRAME, FRAME_S, Mask, Samples, map_blo
 from voxscreen.result import Caution, Unscorable
 from voxscreen.spec import SAMPLE_RATE
 
-LEAST_SNR_DB = 10  # the babble of a crowd, with no patient in it, measures up to about 9
-NOISY_SHARE = 0.25
-NOISE_ADVICE = "Record again in a quieter room, with the microphone closer to the patient."
+_NOISY_SHARE = 0.25
 
 # The first of each pair refuses a recording, and the second warns.
-_SNR_DB = (LEAST_SNR_DB, 15)
+_SNR_DB = (10, 15)  # the babble of a crowd, with no patient in it, measures up to about 9
 _CLIPPED = (0.15, 0.03)
 _FULL_BANDWIDTH_HZ = 6500
 
 _BIN_HZ = SAMPLE_RATE / FRAME
 _SPEECH_BAND = slice(round(150 / _BIN_HZ), round(4000 / _BIN_HZ))
 _NOISE_FRAMES = round(6 / FRAME_S)
+_BURST_FRAMES = round(3 / FRAME_S)
 _DYNAMIC_RANGE_DB = 55
 _BAND_BINS = 16
 _CLEAR_SNR_DB = 22  # under more noise, even wide-band speech may not show in the high bands
@@ -45,6 +44,8 @@ class Quality:
     """What three fifths of the speech reach."""
     full_snr_db: float
     """The same as `snr_db`, with the rumble below the speech band counted as noise."""
+    drowned: float
+    """The share of the time that a steady sound, louder than the speech, fills."""
 
 
 def measure(samples: Samples, voiced: Mask, probes: Iterable[Samples]) -> Quality:
@@ -64,7 +65,15 @@ def measure(samples: Samples, voiced: Mask, probes: Iterable[Samples]) -> Qualit
     snr_db = _snr_db(speech_power, voiced)
     bandwidth_hz = _usual_bandwidth_hz(spectra, _lasting(bands), voiced, is_clear=snr_db > _CLEAR_SNR_DB)
     low_power = bands[:, : _SPEECH_BAND.stop // _BAND_BINS].sum(axis=1)
-    return Quality(snr_db, _clipped_share(probes), bandwidth_hz, _snr_db(low_power, voiced))
+    covered = float(drowned(bands.sum(axis=1), voiced).mean())
+    return Quality(snr_db, _clipped_share(probes), bandwidth_hz, _snr_db(low_power, voiced), covered)
+
+
+def drowned(power: NDArray[np.floating], voiced: Mask) -> Mask:
+    """Return the frames in which the sound stays at twice the speech's power for seconds on end, as no speech does."""
+    speech = np.median(ndimage.uniform_filter1d(power[voiced], _BURST_FRAMES))
+    loud = ndimage.uniform_filter1d(power, 3) > 2 * speech
+    return ndimage.binary_opening(loud, np.ones(_BURST_FRAMES, bool))
 
 
 def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
@@ -76,7 +85,8 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
         raise Unscorable("poor_quality", f"{clipped} {advice}")
     if snr_db < _SNR_DB[0]:
-        raise Unscorable("poor_quality", f"{noisy} {NOISE_ADVICE}")
+        advice = "Record again in a quieter room, with the microphone closer to the patient."
+        raise Unscorable("poor_quality", f"{noisy} {advice}")
     require_bandwidth(quality.bandwidth_hz, min_bandwidth_hz)
     flaws = (
         ("some_clipping", clipped, quality.clipped > _CLIPPED[1]),
@@ -107,7 +117,7 @@ def _snr_db(power: NDArray[np.float64], voiced: Mask) -> float:
     """Compare the speech around each frame with the quietest moment near it, so that noise may come and go."""
     noise = ndimage.minimum_filter1d(np.convolve(power, np.ones(3) / 3, "same"), _NOISE_FRAMES)[voiced] + _TINY
     speech = ndimage.uniform_filter1d(power[voiced], _NOISE_FRAMES)
-    return float(min(np.quantile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), NOISY_SHARE), 99))
+    return float(min(np.quantile(10 * np.log10(np.maximum(speech / noise - 1, 0.01)), _NOISY_SHARE), 99))
 
 
 def _clipped_share(probes: Iterable[Samples]) -> float:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from voxscreen.models.audio.frames import FRAME_S, Mask, to_spans
+from voxscreen.models.audio.quality import drowned
 from voxscreen.result import Span
 
 Levels = NDArray[np.float32]
@@ -16,21 +17,22 @@ _ECHO_FRAMES = round(1.2 / FRAME_S)
 _ECHO_CORRELATION = 0.7
 
 
-def other_turns(own: Levels, other: Levels, voiced: Mask, clear: Mask) -> list[Span] | None:
+def other_turns(own: Levels, other: Levels, voiced: Mask) -> list[Span] | None:
     """Return the turns of whoever is on the other channel, or None if nobody is, so that the channels say nothing.
 
-    `voiced` is the voice on our own channel. Only `clear` frames, which no noise drowns, say anything.
+    `voiced` is the speech on our own channel. A loud noise hides whose turn it is, so that time is not ours.
     """
-    voiced = voiced & clear
     if not voiced.any():
         return []
+    clear = ~drowned(10 ** (np.maximum(own, other) / 10), voiced)
+    voiced = voiced & clear
     theirs = np.zeros(len(own), bool)
     theirs[clear] = _dominates(own[clear], other[clear], voiced[clear])
     if ndimage.binary_opening(theirs, np.ones(_MIN_TURN_FRAMES, bool)).sum() < _MIN_SHARE * voiced.sum():
         return None
     # Our own voice stays ours under a louder one, unless it is only that one's echo.
     theirs &= ~voiced | (_correlation(own, other) > _ECHO_CORRELATION)
-    return to_spans(ndimage.binary_opening(theirs, np.ones(_MIN_TURN_FRAMES, bool)))
+    return to_spans(ndimage.binary_opening(theirs, np.ones(_MIN_TURN_FRAMES, bool)) | ~clear)
 
 
 def _dominates(own: Levels, other: Levels, voiced: Mask) -> Mask:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Self
 
-import numpy as np
-
 from voxscreen import timeline
 from voxscreen.choices import PatientSpeech
 from voxscreen.models.audio.activity import Activity
@@ -57,7 +55,7 @@ def find_patient(audio: CleanAudio, activity: Activity, selection: Selection, se
     if selection.turns is not None:
         return Patient(_without_overlap(_checked(selection.turns, audio, activity.spans, settings), audio, activity))
     if audio.other_levels is not None:
-        others = other_turns(activity.levels, audio.other_levels, activity.voiced, np.ones_like(activity.voiced))
+        others = other_turns(activity.levels, audio.other_levels, activity.voiced)
         if others is not None:
             turns = timeline.turns_of(timeline.subtract(activity.spans, others), others, audio.seconds)
             return Patient(_without_overlap(turns, audio, activity))

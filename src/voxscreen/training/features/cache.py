@@ -79,7 +79,7 @@ class FeatureCache:
             number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
             samples = pieces[number].samples(speech)
             if len(pieces) == len(stored):
-                plain = {name: rows[number] for name, rows in stored.pooled.items()}
+                plain = stored.pooled_of(number)
             else:  # some were left out, so the stored rows have other numbers
                 plain = pool_audio(samples, self.listen(samples))
             rng = np.random.default_rng(list(speaker.digest.encode()))

@@ -38,6 +38,10 @@ class SpeakerFeatures:
         return self.speaker.label
 
     @property
+    def drowned(self) -> float:
+        return self.measures.get("drowned", 0)
+
+    @property
     def bandwidth_hz(self) -> float:
         """A text-only corpus is held to no limit."""
         return self.measures.get("bandwidth_hz", math.inf)
@@ -47,8 +51,11 @@ class SpeakerFeatures:
 
     def segment(self, number: int) -> SegmentFeatures:
         sequences = {modality: read_tensor(path, str(number)) for modality, path in self.files.items()}
-        pooled = {name: rows[number] for name, rows in self.pooled.items()}
+        pooled = self.pooled_of(number)
         return SegmentFeatures(sequences.get("audio"), self.audio_frames[number], sequences.get("text"), pooled)
+
+    def pooled_of(self, number: int) -> dict[str, Tensor]:
+        return {name: rows[number] for name, rows in self.pooled.items()}
 
     @cached_property
     def pooled(self) -> dict[str, Tensor]:

@@ -12,10 +12,12 @@ from rich.progress import Progress
 from voxscreen.bundle import Thresholds, Widths
 from voxscreen.errors import BadBundle, BadInput
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
+from voxscreen.models.familiarity import MOST_DROWNED
 from voxscreen.training.config import Config, Recipe
 from voxscreen.training.features.stored import SpeakerFeatures, fingerprint, write_tensors, write_whole
 from voxscreen.training.fitting.batches import Loader
 from voxscreen.training.fitting.decision import choose_thresholds, network_share
+from voxscreen.training.fitting.familiar_range import fit_familiarity
 from voxscreen.training.fitting.fit import Epoch, fit_network, network_logits
 from voxscreen.training.fitting.heads import fit_heads
 from voxscreen.training.folds import Split, make_splits
@@ -84,11 +86,15 @@ class CrossValidation:
             ) from error
 
     def predictions(self, folds: Sequence[Fold]) -> list[Prediction]:
-        return [
-            Prediction(self.speakers[index].speaker, fold.split.fold, logit, fold.record.thresholds.decide(logit))
-            for fold in folds
-            for index, logit in zip(fold.split.test, fold.record.logits, strict=True)
-        ]
+        found = []
+        for fold in folds:
+            familiarity = fit_familiarity([self.speakers[index] for index in fold.split.fit + fold.split.validation])
+            for index, logit in zip(fold.split.test, fold.record.logits, strict=True):
+                tested = self.speakers[index]
+                familiar = familiarity.covers(tested.pooled) and tested.drowned <= MOST_DROWNED
+                outcome = fold.record.thresholds.decide(logit, familiar=familiar)
+                found.append(Prediction(tested.speaker, fold.split.fold, logit, outcome, familiar))
+        return found
 
     def _fit(self, split: Split, recipe: Recipe, progress: Progress) -> tuple[FoldModel, FoldRecord]:
         fit, validation = ([self.speakers[index] for index in part] for part in (split.fit, split.validation))

@@ -34,6 +34,7 @@ DEGRADATIONS = {
 _PREVALENCES = (0.05, 0.1, 0.2)
 _SMALL_CLASS = 30
 _FRAGILE = 0.2
+_OFTEN_UNFAMILIAR = 0.1
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Findings:
         auc = self.pooled["auc"]
         smaller_class = min(self.positives, len(self.predictions) - self.positives)
         brief = sum(each.speaker.id in self.too_brief for each in self.predictions)
+        strangers = sum(not each.familiar for each in self.predictions)
         statements = {
             "This is a demo model. Its figures say nothing about depression.": self.demo,
             f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
@@ -105,6 +107,8 @@ class Findings:
                 for name, each in self.robustness.items()
                 if each.flipped and each.flipped.value >= _FRAGILE
             },
+            f"The speech of {strangers} speakers is unfamiliar to the model, so their outcome is indeterminate. Their "
+            "scores still count toward the AUC.": strangers > _OFTEN_UNFAMILIAR * len(self.predictions),
             f"Speakers who could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
             f"Test speakers who say too little for a screening: {brief}. They count in these figures, but the service "
             "would answer `unscorable`.": brief,

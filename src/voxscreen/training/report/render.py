@@ -28,6 +28,9 @@ FIGURES = {
 }
 OUTCOME_FIGURES = {
     "abstained": "Indeterminate (abstentions)",
+    "unfamiliar": "Unfamiliar speech",
+    "unfamiliar_patients": "Patients with unfamiliar speech",
+    "unfamiliar_controls": "Controls with unfamiliar speech",
     "decided_accuracy": "Accuracy on the rest",
     "patients_found": "Patients called positive",
     "patients_missed": "Patients called negative",
