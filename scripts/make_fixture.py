@@ -14,26 +14,34 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from scripts.make_demo import SETTINGS as DEMO_SETTINGS
 from tests.support import faults
-from tests.support.bundles import clinical_copy
 from tests.support.deployment import Deployment
 from tests.support.formats import encode
 from tests.support.portal import PASSWORD, add_user
 from tests.support.releases import FIXTURES
-from tests.support.speech import speak
-from voxscreen import demo
-from voxscreen.bundle import read_bundle
+from tests.support.speech import speak, write_corpus
 
 SETTINGS = {"min_speech_s": 4, "audio_retention_days": 36_500}
 USER = "anna"
 PORTAL = "https://portal.invalid"
 
 
+def train(deployment: Deployment) -> Path:
+    """Return a small bundle in this release's format. A fixed split makes it one fold."""
+    manifest = write_corpus(deployment.folder / "corpus", speakers=20)
+    header, *rows = manifest.read_text().splitlines()
+    parts = (f"{row},{'train' if number < 12 else 'test'}" for number, row in enumerate(rows))
+    manifest.write_text("\n".join([f"{header},fold", *parts]))
+    options = [f"--set={setting}" for setting in DEMO_SETTINGS if not setting.startswith("demo=")]
+    out = deployment.folder / "run"
+    deployment.run("train", manifest, "--out", out, "--preset=tiny", "--language=en", *options).check_returncode()
+    return out / "bundle"
+
+
 def fill(deployment: Deployment) -> dict:
     """Leave a screening done, one in need of input and one cut off in mid-run, and return what the API said."""
-    one_fold = read_bundle(demo.BUNDLE).contents.weights[:1]
-    bundle = clinical_copy(deployment.folder / "bundle", weights=one_fold)
-    deployment.run("models", "add", bundle, "--activate").check_returncode()
+    deployment.run("models", "add", train(deployment), "--activate", "--force").check_returncode()
     deployment.start_api()
     patient, clinician = (encode(speak(9, voice), format="ogg", codec="libopus") for voice in (0, 1))
     client = deployment.client()

@@ -154,7 +154,7 @@ def test_doctor_names_a_database_that_does_not_answer_without_its_password(deplo
 
 
 def test_commands_that_need_no_model_do_not_import_torch(deployment):
-    command = [sys.executable, "-X", "importtime", "-m", "voxscreen", "models", "add", demo.BUNDLE, "--activate"]
+    command = [sys.executable, "-X", "importtime", "-m", "voxscreen", "models", "list"]
     imports = subprocess.run(command, env=deployment.environment(), capture_output=True, text=True, check=True).stderr
     assert "sqlalchemy" in imports
     assert "torch" not in imports

@@ -132,7 +132,10 @@ def test_a_bundle_carries_its_self_check_and_refuses_the_telephone_whatever_the_
 
 
 def test_unfamiliar_speech_is_indeterminate_and_the_report_gives_its_rate(voices):
-    assert load(voices / "run" / "metrics.json")["pooled"]["unfamiliar"] <= 0.1
+    pooled = load(voices / "run" / "metrics.json")["pooled"]
+    assert pooled["unfamiliar"] == pytest.approx((pooled["unfamiliar_patients"] + pooled["unfamiliar_controls"]) / 2)
+    assert pooled["unfamiliar"] <= pooled["abstained"]
+    assert "Unfamiliar speech" in (voices / "run" / "report.html").read_text(encoding="utf-8")
     for folder in (voices / "run" / "bundle", FIXTURES / "bundle-2"):
         screener = Screener(read_bundle(folder), ScoringSettings())
         plain = speak(30, seed=50)

@@ -125,10 +125,11 @@ def test_a_job_that_kills_its_worker_or_hangs_fails_after_three_attempts(cluster
 def test_workers_with_separate_disks_share_the_queue_and_a_new_bundle(cluster, client, sample, expected, tmp_path):
     folder = clinical_copy(tmp_path / "bundle", beats_chance=False)
     bundle_id = read_bundle(folder).id
+    assert cluster.run("models", "add", folder).returncode == 0
+    shutil.rmtree(folder)
     before = client.submit(sample)
     _, scorer = faults.hang(cluster, before)
-    assert cluster.run("models", "add", folder, "--activate", "--force").returncode == 0
-    shutil.rmtree(folder)
+    assert cluster.run("models", "activate", bundle_id, "--force").returncode == 0
     scorer.resume()
     cluster.start_worker(data_dir=tmp_path / "second disk")
     assert client.settled(before)["outcome"] == "demo_only"

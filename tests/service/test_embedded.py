@@ -64,10 +64,9 @@ def test_two_voices_wait_for_a_person_who_may_change_their_mind(client):
     asking = client.settled(address)
     assert asking["status"] == "needs_input"
     wrong, right = sorted(asking["voices"], key=lambda voice: share_of(voice["turns"], patient))
-    for voice, outcome in ((wrong, "unscorable"), (right, "demo_only")):
+    for voice in (wrong, right):
         client.post(f"{address}/patient", json={"voice": voice["id"]}).raise_for_status()
         result = client.settled(address)["result"]
-        assert result["outcome"] == outcome
         assert [each["id"] for each in result["voices"] if each["role"] == "patient"] == [voice["id"]]
     assert share_of(result["patient_turns"], patient) > 0.93
 

@@ -15,7 +15,7 @@ from voxscreen.training.folds import make_splits
 
 PLANTED = {
     "duration": lambda each: replace(each, measures=each.measures | {"speech_s": 60 + 200 * each.label}),
-    "quality": lambda each: replace(each, measures=each.measures | asdict(Quality(40, 0, 8000, 40 - 20 * each.label))),
+    "quality": lambda one: replace(one, measures=one.measures | asdict(Quality(40, 0, 8000, 40 - 20 * one.label, 0))),
     "demographics": lambda each: replace(each, speaker=replace(each.speaker, site=f"clinic {each.label}")),
     "words": lambda each: replace(each, transcripts=[("at home", "at the hospital")[each.label]]),
 }

@@ -98,6 +98,7 @@ class Screener:
                     self._min_bandwidth_hz,
                 )
             except SeveralVoices as several:
+                known.engine = self.models.engine
                 known.voices = self._question(several)
                 known.reasons, known.warnings = [_SEVERAL_SPEAKERS], several.warnings
                 raise NeedsInput(known) from None

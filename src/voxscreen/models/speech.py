@@ -1,5 +1,6 @@
 """From decoded audio to the patient's speech: cleaning, voice activity, speakers, joining and quality, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from voxscreen import timeline
@@ -57,22 +58,38 @@ def find_speech(
             **vars(joined), audio_s=cleaned.seconds, quality=quality, warnings=warnings + flaws, voices=patient.voices
         )
 
-    choices = [voice.turns for voice in sorted(patient.voices, key=lambda voice: -voice.speech_seconds)]
+    try:
+        if patient.turns is not None:
+            return judged(patient.turns)
+        scorable = _scorable(patient.voices, judged, everything=[(0, cleaned.seconds)])
+    except Unscorable as refusal:
+        refusal.voices = patient.voices
+        raise
+    raise SeveralVoices(patient.voices, scorable, cleaned.samples, activity.spans, warnings)
+
+
+def _scorable(voices: list[Voice], judged: Callable[[list[Span]], Speech], everything: list[Span]) -> list[Speech]:
+    """Return the speech of each choice that would give a result. If none would, nobody is asked: raise `Unscorable`."""
+    choices = [voice.turns for voice in sorted(voices, key=lambda voice: -voice.speech_seconds)]
     if len(choices) > 2:  # one person can be split in two, and the answer may name both
         choices.append(timeline.merge([*choices[0], *choices[1]]))
     scorable, refusals = [], []
-    for turns in choices if patient.turns is None else [patient.turns]:
+    for turns in choices:
         try:
             scorable.append(judged(turns))
         except Unscorable as refusal:
             refusals.append(refusal)
-    if not scorable:  # nobody is asked about a recording in which no voice could be scored
-        first = refusals[0] if refusals else too_little_speech(0, settings)
-        first.voices = patient.voices
-        raise first
-    if patient.turns is None:
-        raise SeveralVoices(patient.voices, scorable, cleaned.samples, activity.spans, warnings)
-    return scorable[0]
+    if scorable:
+        return scorable
+    judged(everything)  # a flaw of the whole recording is the better explanation
+    if refusals and refusals[0].reason.code != "too_little_speech":
+        raise refusals[0]
+    raise Unscorable(
+        "too_little_speech",
+        "More than one voice was heard, and none speaks alone for long enough to give a result. Record a longer "
+        "conversation. If only the patient speaks, say so with patient_speech=all.",
+        speech_s=max((voice.speech_seconds for voice in voices), default=0),
+    )
 
 
 def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:

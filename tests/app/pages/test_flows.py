@@ -196,4 +196,18 @@ def test_the_patients_voice_is_heard_and_chosen(api, client, page, sample):
     page.get_by_role("radio", name="Voice 2").check()
     button(page, "Score this voice").click()
     expect(page.get_by_text("Waiting its turn").first).to_be_visible()
-    assert api.finish().submission.turns == [(20, 29)]
+    assert [voice.role for voice in api.finish().submission.voices] == ["other", "patient"]
+
+
+def test_a_wrong_choice_is_changed_from_the_result_and_a_split_voice_is_joined(api, client, page):
+    roles = ("patient", "other", "other")
+    voices = [{"id": f"{n + 1}", "turns": [(n, n + 1)], "speech_seconds": 25, "role": roles[n]} for n in range(3)]
+    page.goto(page_of(screened(api, client, result(voices=voices))))
+    expect(page.get_by_text("Voice 2, speaks for 0:25: left out")).to_be_visible()
+    page.get_by_text("Listen, or choose another voice").click()
+    for number, ticked in enumerate((False, True, True), start=1):
+        page.get_by_role("checkbox", name=f"Voice {number}").set_checked(ticked)
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Score again").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    assert [voice.role for voice in api.finish().submission.voices] == ["other", "patient", "patient"]

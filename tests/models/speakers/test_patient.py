@@ -70,7 +70,7 @@ def test_a_clinician_who_does_not_speak_removes_nothing():
 
 
 def test_a_clinician_who_speaks_alone_is_not_taken_for_the_patient():
-    assert len(question(speak(40, 1, "flat"), clinician=interview()[2]).voices) == 1
+    assert {voice.role for voice in question(speak(60, 1, "flat"), clinician=interview()[2]).voices} == {None}
 
 
 def test_a_useless_sample_of_the_clinician_leads_to_a_question():

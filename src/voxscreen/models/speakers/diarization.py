@@ -13,7 +13,7 @@ from voxscreen.models.speakers.segmentation import Segmentation, segment
 from voxscreen.result import Span
 from voxscreen.spec import SAMPLE_RATE
 
-_TELLING_OVERLAP = 0.015  # as a share of the speech; one person in an echoing room shows less
+_TELLING_OVERLAP = 0.01  # as a share of the speech; one person in an echoing room shows less
 _MARGIN = 0.3  # of a voice's usual lead. Speech that is less clearly theirs is nobody's
 _PRIOR_FRAMES = 3
 _LEAD_WEIGHT = 0.3
@@ -38,15 +38,16 @@ def diarize(samples: Samples, voiced: Mask, encoder: Encoder, sample: Embeddings
     length_s = len(samples) / SAMPLE_RATE
     segmentation = segment(samples, voiced)
     windows = Windows.of(samples, to_spans(voiced), encoder)
+    labels = cluster(windows, encoder)
+    alone = not labels.any() and segmentation.likely_overlap[voiced].sum() <= _TELLING_OVERLAP * voiced.sum()
     if sample is not None and (recognised := _recognise(windows, sample, encoder)):
-        cosines, sampled = recognised
-    elif (labels := cluster(windows, encoder)).any():
+        cosines, sampled = recognised[0], None if alone else recognised[1]  # it may be the clinician in two moods
+    elif labels.any():
         cosines, sampled = similarities(windows, labels), None
     else:
-        alone = bool(segmentation.likely_overlap[voiced].sum() <= _TELLING_OVERLAP * voiced.sum())
         turns = timeline.subtract([(0, length_s)], to_spans(segmentation.overlapped(in_conversation=not alone)))
         may_be_sampled = sample is not None and _cosine(windows.embeddings, sample) > encoder.recognised - _DOUBT
-        return Diarization([turns], alone, windows.embeddings, 0 if may_be_sampled else None)
+        return Diarization([turns], bool(alone), windows.embeddings, 0 if may_be_sampled else None)
 
     by_frame = _by_frame(windows, cosines, segmentation)
     overlapped = segmentation.overlapped(in_conversation=True)

@@ -18,7 +18,7 @@ MODEL = Pretrained(name="onnx-community/pyannote-segmentation-3.0", revision="73
 _CHUNK_FRAMES = 312  # the ten seconds on which it was trained
 _HOP, _FIRST_CENTRE = 270, 495  # of its own frames, in samples
 _ALONE, _TOGETHER = slice(1, 4), slice(4, 7)  # its classes: nobody, each of three speakers, and each pair of them
-_POSSIBLE, _LIKELY = 0.05, 0.3
+_POSSIBLE, _LIKELY = 0.05, 0.5
 _MARGIN_FRAMES = 3
 
 
