@@ -207,7 +207,6 @@ def test_a_wrong_choice_is_changed_from_the_result_and_a_split_voice_is_joined(a
     page.get_by_text("Listen, or choose another voice").click()
     for number, ticked in enumerate((False, True, True), start=1):
         page.get_by_role("checkbox", name=f"Voice {number}").set_checked(ticked)
-    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Score again").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     assert [voice.role for voice in api.finish().submission.voices] == ["other", "patient", "patient"]

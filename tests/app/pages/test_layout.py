@@ -16,8 +16,12 @@ def crowded(api, client, model):
     warnings = [
         {"code": code, "message": "The speech is only 17 dB above the noise."} for code in LANGUAGES["en"]["warning"]
     ]
-    answer = result("negative", model, [number % 7 - 4 for number in range(360)], warnings=warnings)
-    address = screened(api, client, answer, patient_ref="W" * 200)
+    voices = [
+        {"id": str(number), "turns": [(0, 9)], "speech_seconds": 9, "role": role, "name": "Room 1" if number else None}
+        for number, role in enumerate(("patient", "clinician"))
+    ]
+    answer = result("negative", model, [number % 7 - 4 for number in range(360)], warnings=warnings, voices=voices)
+    address = screened(api, client, answer, forced=True, patient_ref="W" * 200)
     note = ("Wakes early.\n" * MAX_NOTE)[:MAX_NOTE]
     client.put(f"{address}/review", json={"decision": "override", "assessment": "positive", "note": note})
     client.put(f"{address}/confirmation", json={"diagnosis": "depression", "phq9": 16})
@@ -34,7 +38,13 @@ def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
     voices = [{"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": "Well"}]
     others = [screened(api, client, result("unscorable"), voices=each) for each in ([], voices)]
     paths = ["/sign-in", "/", "/new", "/settings", "/models/active", "/screenings/unknown"]
-    paths += [demo, positive, f"{positive}/history", *map(page_of, [*others, client.submit(b"audio")])]
+    paths += [
+        crowded(api, client, model),
+        demo,
+        positive,
+        f"{positive}/history",
+        *map(page_of, [*others, client.submit(b"audio")]),
+    ]
     page.set_viewport_size({"width": 768, "height": 1024})
     page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])  # its words are the longer
     for path in paths:
@@ -49,7 +59,7 @@ def test_the_most_crowded_result_prints_on_one_page_with_its_marks_and_without_i
     client.put("/v1/clinic", json={"prevalence": 0.1})
     page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])
     page.goto(crowded(api, client, activate_model(api.store, tmp_path / "bundle")))
-    page.get_by_role("checkbox").check()
+    page.get_by_role("checkbox").first.check()
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1, paper
     page.emulate_media(media="print")
