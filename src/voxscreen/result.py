@@ -85,6 +85,11 @@ class Result(BaseModel):
     release: str | None = Field(default=None, description="The release of voxscreen that made it. Null before 0.4.0.")
     engine: str | None = Field(default=None, description="What ran Whisper. Null if it was refused before that step.")
 
+    @property
+    def unfamiliar(self) -> bool:
+        """Whether the logits say nothing, because the speech is unlike the model's corpus."""
+        return any(warning.code == "unfamiliar_speech" for warning in self.warnings)
+
 
 class Unscorable(VoxscreenError):
     """The model cannot judge this recording."""

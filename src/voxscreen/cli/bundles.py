@@ -56,12 +56,13 @@ def list_bundles() -> None:
                 row is active and "active",
                 (described := bundles.description_of(row)).spec.language,
                 "{:.2f} to {:.2f}".format(*described.evaluation.intervals["auc"]),
+                described.format,
                 row.created_at,
                 "demo" if described.demo else described.forced and "does not beat chance",
             )
             for row in bundles.added(tx)
         ]
-    print_table(("ID", "STATE", "LANGUAGE", "AUC (95%)", "ADDED (UTC)", "NOTE"), rows)
+    print_table(("ID", "STATE", "LANGUAGE", "AUC (95%)", "FORMAT", "ADDED (UTC)", "NOTE"), rows)
     if active is None:
         typer.echo("None is active, so the demo bundle serves.")
 

@@ -71,6 +71,8 @@ def _summary(path: Path, result: "Result") -> str:
         lines.append("  The demo model learned from synthetic speech. This says nothing about anybody's health.")
     lines += [_describe(voice) for voice in result.voices]
     lines += [f"  {reason.code}: {reason.message}" for reason in result.reasons]
+    if result.voices and not result.segments:
+        lines.append("  To say whose speech to score, use --turns, --clinician-voice or --patient-speech.")
     lines += [f"  warning, {warning.code}: {warning.message}" for warning in result.warnings]
     return "\n".join(lines)
 

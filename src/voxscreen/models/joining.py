@@ -49,16 +49,21 @@ class Joined:
 
 def join_turns(recording: Samples, turns: list[Span], activity: list[Span]) -> Joined:
     """`activity` is when anybody speaks. If nobody does in `turns`, the result is empty."""
-    spoken = timeline.intersect(activity, turns)
-    turns = timeline.intersect(turns, _without_long_silences(spoken, len(recording) / SAMPLE_RATE))
+    activity = timeline.intersect(activity, turns)
+    turns = timeline.intersect(turns, _without_long_silences(activity, len(recording) / SAMPLE_RATE))
     turns = [turn for turn in turns if timeline.total([turn]) * SAMPLE_RATE > 2]
-    spoken = timeline.intersect(timeline.merge(spoken, _BREATH_S), turns)
+    spoken = spoken_in(turns, activity)
     samples = np.concatenate([recording[:0], *(recording[to_slice(turn)] for turn in turns)])
     voiced = to_mask(_on_joined_clock(spoken, turns) if spoken else [], len(samples) // FRAME)
     if not voiced.any():
         return Joined(samples, voiced, turns, [])
     _amplify(samples, float(10 ** ((_LEVEL_DB - np.percentile(frame_levels(samples)[voiced], 75)) / 20)))
     return Joined(samples, voiced, turns, spoken)
+
+
+def spoken_in(turns: list[Span], activity: list[Span]) -> list[Span]:
+    """Return the parts of `turns` that count as speech."""
+    return timeline.intersect(timeline.merge(timeline.intersect(activity, turns), _BREATH_S), turns)
 
 
 def _amplify(samples: Samples, gain: float) -> None:

@@ -97,6 +97,7 @@ def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:
     return Unscorable(
         "too_little_speech",
         f"Only {int(speech_s)} s of the patient's speech were found, and a result needs {settings.min_speech_s:g} s. "
-        "Check that the microphone is on and near the patient, and record a longer conversation.",
+        "Check that the right voice was scored and that the microphone is near the patient, "
+        "or record a longer conversation.",
         speech_s=speech_s,
     )

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 from sqlalchemy import select
 from sqlalchemy.orm import load_only
 
@@ -36,6 +36,9 @@ class NewReview(BaseModel, extra="forbid"):
     decision: Literal["agree", "override"]
     assessment: Assessment | None = Field(default=None, description="The clinician's own; only with `override`.")
     note: str = Field(default="", max_length=MAX_NOTE)
+    finished_at: AwareDatetime | None = Field(
+        default=None, description="The screening's, as the reviewer saw it. If it has been scored again since, 409."
+    )
 
     @model_validator(mode="after")
     def _check_assessment(self) -> Self:
@@ -61,6 +64,12 @@ class Review(Signed, NewReview):
     """The latest review."""
 
 
+class EarlierReview(Review):
+    """A review of a result that another choice of voice replaced."""
+
+    outcome: Outcome | None = Field(description="Of that result.")
+
+
 class Confirmation(Signed, NewConfirmation):
     """The latest confirmation."""
 
@@ -69,7 +78,7 @@ class FollowUp(BaseModel):
     """Stored sealed; a new field needs a default, for the rows that lack it."""
 
     review: Review | None = None
-    earlier_reviews: list[Review] = Field(default=[], description="Of results that another choice of voice replaced.")
+    earlier_reviews: list[EarlierReview] = []
     confirmation: Confirmation | None = None
     consent: Signed | None = Field(default=None, description="The patient's, to research use of the recording.")
 
@@ -88,6 +97,8 @@ def of(tx: Transaction, row: Screening) -> FollowUp:
 
 def review(tx: Transaction, actor: Actor, screening_id: UUID, new: NewReview) -> FollowUp:
     row = screenings.get_done(tx, actor, screening_id, lock=True)
+    if new.finished_at not in (None, row.finished_at):
+        raise Conflict("The recording has been scored again since this result was shown. Read the new result first.")
     if new.assessment == row.outcome:
         raise BadInput(f"The model's outcome is {row.outcome} too. Send the decision `agree`.")
     row.reviewed = True
@@ -108,7 +119,8 @@ def detach(tx: Transaction, row: Screening) -> None:
     row.confirmed_bundle = None
     added = of(tx, row)
     if added.review:
-        added.earlier_reviews, added.review = [*added.earlier_reviews, added.review], None
+        added.earlier_reviews.append(EarlierReview(**dict(added.review), outcome=row.outcome))
+        added.review = None
         tx.seal(row, "followup", added)
 
 

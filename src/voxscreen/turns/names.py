@@ -44,7 +44,7 @@ def ask_for_label(speakers: Sequence[str], label: str, name: str) -> BadInput:
         return BadInput(f"{name} names no speaker, so no patient_label can match. Save it with the speakers' names.")
     wanted = _shown(plain(label)) if label else "`patient` or `participant`"
     return BadInput(
-        f"{name} has no turn by {wanted}; it names {_listed(speakers)}. Give the patient's name as patient_label."
+        f"{name} has no turn by {wanted}; it names {_listed(speakers)}. patient_label must be one of these."
     )
 
 

@@ -91,7 +91,8 @@ def test_one_call_names_the_patient_and_the_job_goes_on(api, client, mode, voice
 def test_a_wrong_pick_is_changed_and_the_old_review_does_not_pass_for_the_new(api, client):
     first, second = (result(outcome).model_copy(update={"voices": VOICES}) for outcome in ("negative", "positive"))
     address = screened(api, client, first, patient_ref="p")
-    client.put(f"{address}/review", json={"decision": "agree", "note": "Seems well"}).raise_for_status()
+    seen = {"decision": "agree", "note": "Seems well", "finished_at": client.get(address).json()["finished_at"]}
+    client.put(f"{address}/review", json=seen).raise_for_status()
     client.put(f"{address}/confirmation", json={"diagnosis": "depression"}).raise_for_status()
     assert "Whose speech was scored" in signed_in(api).get(address.removeprefix("/v1")).text
 
@@ -100,9 +101,21 @@ def test_a_wrong_pick_is_changed_and_the_old_review_does_not_pass_for_the_new(ap
     assert [voice.role for voice in api.finish(second).submission.voices] == ["other", "patient"]
     done = client.get(address).json()
     assert (done["outcome"], done["reviewed"], done["followup"]["review"]) == ("positive", False, None)
-    assert [review["note"] for review in done["followup"]["earlier_reviews"]] == ["Seems well"]
+    (earlier,) = done["followup"]["earlier_reviews"]
+    assert (earlier["note"], earlier["outcome"]) == ("Seems well", "negative")
+    assert "Negative screen" in signed_in(api, new=False).get(address.removeprefix("/v1")).text
+    assert client.put(f"{address}/review", json=seen).status_code == 409
+    assert client.get(f"{address}/fhir").json()["entry"][0]["resource"]["status"] == "corrected"
     with api.store.read() as tx:
         assert followup.local_record(tx, client.actor, second.model.id) == {("positive", "depression"): 1}
+
+
+def test_the_score_of_unfamiliar_speech_reaches_neither_the_health_record_nor_the_history(api, client):
+    address = screened(api, client, result("indeterminate", warnings=[{"code": "unfamiliar_speech", "message": ""}]))
+    assert client.get(address).json()["result"]["mean_logit"] is not None
+    assert "component" not in client.get(f"{address}/fhir").json()["entry"][0]["resource"]
+    assert client.get(f"{address}/history").json()["items"][0]["mean_logit"] is None
+    assert "cannot judge this speech" in signed_in(api).get(address.removeprefix("/v1")).text
 
 
 def test_a_result_without_voices_has_none_to_pick(api, client):

@@ -12,10 +12,9 @@ from voxscreen.store.followup import MAX_NOTE
 
 
 def crowded(api, client, model):
-    """Three hours, with every warning, the longest reference and the longest note."""
-    warnings = [
-        {"code": code, "message": "The speech is only 17 dB above the noise."} for code in LANGUAGES["en"]["warning"]
-    ]
+    """Three hours, with all the warnings that can come at once, and the longest reference and note."""
+    codes = LANGUAGES["en"]["warning"].keys() - {"noise_left_out", "clinician_not_heard", "clinician_voice_unusable"}
+    warnings = [{"code": code, "message": "The speech is only 17 dB above the noise."} for code in sorted(codes)]
     voices = [
         {"id": str(number), "turns": [(0, 9)], "speech_seconds": 9, "role": role, "name": "Room 1" if number else None}
         for number, role in enumerate(("patient", "clinician"))
@@ -38,13 +37,8 @@ def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
     voices = [{"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": "Well"}]
     others = [screened(api, client, result("unscorable"), voices=each) for each in ([], voices)]
     paths = ["/sign-in", "/", "/new", "/settings", "/models/active", "/screenings/unknown"]
-    paths += [
-        crowded(api, client, model),
-        demo,
-        positive,
-        f"{positive}/history",
-        *map(page_of, [*others, client.submit(b"audio")]),
-    ]
+    paths += [crowded(api, client, model), demo, positive, f"{positive}/history"]
+    paths += map(page_of, [*others, client.submit(b"audio")])
     page.set_viewport_size({"width": 768, "height": 1024})
     page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])  # its words are the longer
     for path in paths:

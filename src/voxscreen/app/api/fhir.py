@@ -80,9 +80,11 @@ def _bundle(screening: Screening, result: Result, patient_system: str) -> Json:
 def _observation(screening: Screening, result: Result) -> Json:
     review = screening.followup.review
     notes = [_AID, *(each.message for each in result.reasons), *(each.message for each in result.warnings)]
+    if was_final := bool(screening.followup.earlier_reviews):
+        notes.append("This replaces a result for another choice of voice." + " It is not yet reviewed." * (not review))
     if result.outcome in _INTERPRETATIONS:
         score = {"code": _concept(LOCAL, "mean-logit", "Model score"), "valueQuantity": {"value": result.mean_logit}}
-        value = _finding(result.outcome) | {"component": [score]}
+        value = _finding(result.outcome) | ({} if result.unfamiliar else {"component": [score]})
         if review and review.assessment:
             notes.insert(0, f"The reviewing clinician overrode this result. Their assessment is {review.assessment}.")
     elif result.outcome == "demo_only":
@@ -91,7 +93,7 @@ def _observation(screening: Screening, result: Result) -> Json:
         value = {"dataAbsentReason": _concept(f"{_HL7}data-absent-reason", "error", "The recording was unscorable.")}
     return value | {
         "identifier": [{"system": "urn:ietf:rfc:3986", "value": screening.id.urn}],
-        "status": "final" if review else "preliminary",
+        "status": "corrected" if was_final else "final" if review else "preliminary",
         "code": _concept(LOCAL, "speech-depression-screen", "Automated depression screen from speech"),
         "issued": screening.finished_at,
         "note": [{"text": note} for note in notes],

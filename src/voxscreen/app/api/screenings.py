@@ -88,9 +88,8 @@ def name_patient(screening_id: UUID, choice: PatientChoice, service: Service, ac
     """Answer `needs_input`, or choose another of a result's `voices`. The screening goes back in the queue."""
     voice_ids = [choice.voice] if isinstance(choice.voice, str) else choice.voice
     with service.store.write() as tx:
-        row = screenings.name_patient(tx, actor, screening_id, voice_ids)
-        followup.detach(tx, row)
-        screening = Screening.of(tx, row)
+        followup.detach(tx, screenings.get(tx, actor, screening_id, lock=True))
+        screening = Screening.of(tx, screenings.name_patient(tx, actor, screening_id, voice_ids))
     service.wake()
     return screening
 

@@ -36,7 +36,7 @@ class Patient(BaseModel):
 class Visit(ScreeningSummary):
     """A screening with its score and its follow-up, but not what was said in it."""
 
-    mean_logit: float | None = None
+    mean_logit: float | None = Field(default=None, description="Null too if the speech was unfamiliar to the model.")
     model: ModelRef | None = Field(default=None, description="Scores of different models cannot be compared.")
     warnings: list[Caution] = Field(default=[])
     followup: FollowUp = FollowUp()
@@ -47,7 +47,8 @@ class Visit(ScreeningSummary):
         visit.followup = followup.of(tx, row)
         if row.status == "done":
             result = screenings.answer_of(tx, row).result
-            visit.mean_logit, visit.model, visit.warnings = result.mean_logit, result.model, result.warnings
+            visit.mean_logit = None if result.unfamiliar else result.mean_logit
+            visit.model, visit.warnings = result.model, result.warnings
         return visit
 
 

@@ -9,11 +9,13 @@ from voxscreen.models.audio.activity import Activity
 from voxscreen.models.audio.cleaning import CleanAudio
 from voxscreen.models.audio.decode import Channel
 from voxscreen.models.audio.frames import to_mask, to_spans
+from voxscreen.models.joining import spoken_in
 from voxscreen.models.speakers.channels import other_turns
 from voxscreen.result import Caution, Span, Unscorable, Voice
 from voxscreen.settings import ScoringSettings
 from voxscreen.turns import overrun
 
+_NOT_USED = "The sample of the clinician's voice was not used, because of this flaw in the sample:"
 _NOT_HEARD = Caution(code="clinician_not_heard", message="The clinician's voice was not recognised in the recording.")
 
 
@@ -24,6 +26,8 @@ class Selection:
     patient_speech: PatientSpeech = "auto"
     turns: list[Span] | None = None
     clinician_voice: BinaryIO | None = None
+    chosen: bool = False
+    """Whether `turns` are those of voices that we found, and so need no check."""
 
     @property
     def channel(self) -> Channel | None:
@@ -37,7 +41,7 @@ class Selection:
             return self
         if len(chosen) == len(voices) > 1 and self.channel is None:  # a channel that was named must still hold
             return replace(self, patient_speech="all")
-        return replace(self, turns=timeline.merge(turn for voice in chosen for turn in voice.turns))
+        return replace(self, turns=timeline.merge(turn for voice in chosen for turn in voice.turns), chosen=True)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Patient:
 
 def find_patient(audio: CleanAudio, activity: Activity, selection: Selection, settings: ScoringSettings) -> Patient:
     """Overlapped speech is nobody's, unless all speech is said to be the patient's. Raises `Unscorable`."""
+    if selection.chosen:
+        return Patient(selection.turns)
     if selection.turns is not None:
         return Patient(_without_overlap(_checked(selection.turns, audio, activity.spans, settings), audio, activity))
     if audio.other_levels is not None:
@@ -98,7 +104,7 @@ def _by_voice(audio: CleanAudio, activity: Activity, clinician: BinaryIO | None,
     try:
         sample = None if clinician is None else enrol(clinician, encoder)
     except Unscorable as flaw:
-        warnings.append(Caution(code="clinician_voice_unusable", message=f"The clinician's voice was not used. {flaw}"))
+        warnings.append(Caution(code="clinician_voice_unusable", message=f"{_NOT_USED} {flaw}"))
     found = diarize(audio.samples, activity.voiced, encoder, sample)
     if sample is not None and found.sampled is None:
         warnings.append(_NOT_HEARD)
@@ -108,7 +114,7 @@ def _by_voice(audio: CleanAudio, activity: Activity, clinician: BinaryIO | None,
         Voice(
             id=str(number),
             turns=list(map(timeline.rounded, turns)),
-            speech_seconds=round(timeline.total(timeline.intersect(turns, activity.spans)), 2),
+            speech_seconds=round(timeline.total(spoken_in(turns, activity.spans)), 2),
         )
         for number, turns in enumerate(found.turns, start=1)
     ]
