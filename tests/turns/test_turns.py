@@ -78,7 +78,7 @@ def test_any_corruption_gives_sound_turns_or_a_reason(write, changes):
 @pytest.mark.parametrize("write", WRITERS)
 @pytest.mark.parametrize("label", [None, " ", "Guest"])
 def test_the_names_are_listed_if_none_is_the_patients(write, label):
-    with pytest.raises(BadInput, match=r"it names `Room 2, Clinic`, `Guest 1`\. .* patient_label"):
+    with pytest.raises(BadInput, match=r"it names `Room 2, Clinic`, `Guest 1`\. patient_label"):
         read_turns(write([(0, 1, "Room 2, Clinic"), (1, 2, "Guest 1")]).encode(), patient_label=label)
 
 
