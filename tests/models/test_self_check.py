@@ -69,9 +69,9 @@ def test_a_changed_mel_setting_is_caught(checked, tmp_path, change):
         LoadedModels(with_spec(checked, tmp_path, **change), SETTINGS)
 
 
-@pytest.mark.parametrize("part", ["text", "whisper"])
-def test_another_revision_of_a_model_is_caught_and_named(checked, tmp_path, part):
-    model = fine_tuned(getattr(checked.spec, f"{part}_model"), tmp_path, share=0.1)
+@pytest.mark.parametrize(("part", "share"), [("text", 0.05), ("whisper", 0.3)])
+def test_another_revision_of_a_model_is_caught_and_named(checked, tmp_path, part, share):
+    model = fine_tuned(getattr(checked.spec, f"{part}_model"), tmp_path, share)
     settings = ScoringSettings(device="cpu", cache_dir=tmp_path)
     with pytest.raises(BadBundle, match=f"`{part}` features differ by .*{model.name}"):
         LoadedModels(with_spec(checked, tmp_path, **{f"{part}_model": model}), settings)

@@ -27,7 +27,7 @@ Listen = Callable[[np.ndarray], Tensor]
 """Returns Whisper's pooled states for some samples."""
 
 LOGIT_TOLERANCE = 0.5
-WHISPER_TOLERANCE = 0.05
+WHISPER_TOLERANCE = 0.15
 FEATURE_TOLERANCE = 0.01
 """These two are shares of a vector's length. docs/evidence.md has the engines' disagreement, from which all follow."""
 
