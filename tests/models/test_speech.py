@@ -153,6 +153,11 @@ def test_a_channel_is_kept_whole_while_somebody_talks_on_the_other():
     assert timeline.total(speech.turns) > 0.98 * speech.audio_s
 
 
+@pytest.mark.parametrize("seconds", [0, 0.01, 40])
+def test_a_silent_channel_is_too_little_speech(seconds):
+    assert refusal(np.stack([silence(seconds)] * 2, axis=1), "left") in ("too_little_speech", "no_audio_track")
+
+
 def test_a_constant_offset_changes_nothing():
     assert np.allclose(find(speak(30) + 0.3).samples, find(speak(30)).samples, atol=0.01)
 

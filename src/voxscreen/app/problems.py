@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from voxscreen.errors import BadInput
+from voxscreen.errors import BadInput, ModelUnavailable
 from voxscreen.logs import request_id
 from voxscreen.store.errors import Conflict, Damaged, NotFound, QueueFull, Unavailable
 from voxscreen.store.users import ATTEMPT_WINDOW, Throttled, WrongPassword
@@ -49,7 +49,7 @@ def install(app: FastAPI, as_page: Callable[[Request, int], Response | None]) ->
         answer = _answer(error)
         return as_page(request, answer.status_code) or answer
 
-    ours = (BadInput, NotFound, Conflict, QueueFull, Throttled, WrongPassword, Unavailable, Damaged)
+    ours = (BadInput, NotFound, Conflict, QueueFull, Throttled, WrongPassword, Unavailable, ModelUnavailable, Damaged)
     for kind in (HTTPException, RequestValidationError, *ours):
         app.add_exception_handler(kind, handle)
 
@@ -75,6 +75,10 @@ def _answer(error: Exception) -> JSONResponse:
         case Unavailable():
             log.error("Storage is unavailable", extra={"error": str(error)})
             return problem(503, "The service cannot use its storage now. Try again.", {"Retry-After": "5"})
+        case ModelUnavailable():
+            log.error("A model cannot be used", extra={"error": str(error)})
+            detail = "The service cannot run its models now. Try again, or ask the operator to run `voxscreen doctor`."
+            return problem(503, detail, {"Retry-After": "30"})
         case Damaged():
             log.error("Stored data is damaged", extra={"error": str(error)})
             return problem(500, str(error))

@@ -1,5 +1,9 @@
+from dataclasses import replace
+from functools import partial
+
 from tests.support.service import both_databases
 from voxscreen.worker.job import run_job
+from voxscreen.worker.voice_check import check_voice
 
 
 def enrol(client, name, audio):
@@ -50,4 +54,11 @@ def test_an_erased_voice_is_gone_even_for_a_waiting_screening_whose_result_says_
     assert job.enrolled_voice is None
     answer = run_job(job, screener, api.store.blobs, lambda stage, done: None)
     assert [warning.code for warning in answer.result.warnings] == ["clinician_voice_erased"]
+    assert not list(api.store.settings.data_dir.glob("vault/clinicians-*"))
+
+
+def test_a_voice_that_cannot_be_checked_is_not_enrolled(start_api):
+    api = start_api(speaker_model="./missing.onnx")
+    api.app.state.parts = replace(api.app.state.parts, check_voice=partial(check_voice, api.store.settings))
+    assert enrol(api.client(), "Room 1", b"one").status_code == 503
     assert not list(api.store.settings.data_dir.glob("vault/clinicians-*"))
