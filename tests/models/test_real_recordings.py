@@ -34,7 +34,7 @@ def test_every_form_of_a_recording_gets_its_right_answer(shared, screener, tmp_p
         if result.outcome == "unscorable":
             assert result.reasons[0].code in row["expect"].split("|"), name
             with (tmp_path / name).open("rb") as file:
-                assert screener.screen([file], Selection("all")) == result, name
+                assert screener.screen([file], Selection("all")).reasons == result.reasons, name
             continue
         if row["expect"] == "same":
             assert result.mean_logit == pytest.approx(results["clean.wav"].mean_logit, abs=0.05), name

@@ -43,6 +43,7 @@ def page(visitor, api):
 
 
 def button(page, name):
+    page.wait_for_load_state()  # a click before the scripts have run would submit the form without them
     return page.get_by_role("button", name=name, exact=True)
 
 

@@ -52,7 +52,7 @@ def test_no_outcome_reads_as_a_diagnosis_or_as_reassurance_and_only_a_finding_ha
 
 def test_a_result_keeps_the_predictive_values_of_its_own_bundle(api, client, tmp_path):
     path = page_of(screened(api, client, result("negative", activate_model(api.store, tmp_path / "earlier"))))
-    assert "your clinic has not stated" in text(client, path)
+    assert "your clinic has not entered" in text(client, path)
     client.put("/v1/clinic", json={"prevalence": 0.3})
     activate_model(api.store, tmp_path / "later", beats_chance=False, patients_missed=(0.5, 0.4, 0.6))
     assert "2 to 12 in 100" in text(client, path)
