@@ -73,14 +73,14 @@ def test_two_voices_wait_for_a_person_who_may_change_their_mind(client):
 
 def test_a_voice_is_checked_as_it_is_enrolled_and_the_result_names_it(embedded, client):
     samples, patient, clinician = interview()
+    before = set(embedded.store.settings.data_dir.glob("vault/clinicians-*"))
     refused = client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": wav(samples)})
     assert (refused.status_code, "two people" in refused.json()["detail"]) == (422, True)
-    assert not list(embedded.store.settings.data_dir.glob("vault/clinicians-*"))
+    assert set(embedded.store.settings.data_dir.glob("vault/clinicians-*")) == before
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": wav(clinician)}).raise_for_status()
     result = client.screen(wav(samples), clinician="Room 1")["result"]
     assert share_of(result["patient_turns"], patient) > 0.93
     assert {voice["role"]: voice["name"] for voice in result["voices"]} == {"clinician": "Room 1", "patient": None}
-    client.delete(f"/v1/clinicians/{client.get('/v1/clinicians').json()['items'][0]['id']}").raise_for_status()
 
 
 def test_nothing_about_a_patient_reaches_the_disk_the_logs_or_the_metrics_in_clear(embedded, client):
