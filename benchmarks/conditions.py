@@ -52,8 +52,8 @@ def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> 
         workspace, config, features = prepare(corpus, out, ["language=en", setting])
         runs = [workspace.cross_validation(features, config, seed) for seed in range(seeds)]
         folds = [(run.load(run.fold(split, workspace.progress)), split.test) for run in runs for split in run.splits]
-        tested = [(model, features.speakers[index].speaker) for model, test in folds for index in test]
-        labels = np.array([speaker.label for _, speaker in tested])
+        tested = [(model, features.visits[index].visit) for model, test in folds for index in test]
+        labels = np.array([visit.label for _, visit in tested])
         print(f"{setting}: wrong of {len(tested)}, and the shift of the mean logit: median, largest")
         for degrade in (None, noise, rumble, reverberation, babble, typing, lossy_coding):
             logits = np.array([mean_logit([model], features.cache.extract(each, degrade)) for model, each in tested])

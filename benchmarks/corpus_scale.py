@@ -16,17 +16,21 @@ from scipy.io import wavfile
 
 from voxscreen.bundle import Thresholds
 from voxscreen.models.features.extractor import POOLED
+from voxscreen.models.features.ngrams import BUCKETS
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.read import read_corpus
-from voxscreen.training.features.stored import SpeakerFeatures
-from voxscreen.training.fitting.heads import fit_heads
+from voxscreen.training.domains import Design
+from voxscreen.training.features.stored import VisitFeatures
+from voxscreen.training.fitting.heads import fit_head, fit_ngram_head
 from voxscreen.training.folds import make_splits, split_problems
 from voxscreen.training.metrics import Prediction
 from voxscreen.training.report.findings import Findings
 from voxscreen.training.report.render import write_results
+from voxscreen.training.voices.check import VoiceCheck
+from voxscreen.training.workspace import Features
 
 SEGMENTS = 8
 POOLED_WIDTHS = {"whisper": 2560, "prosody": 58, "text": 768, "wording": 6}
@@ -49,20 +53,25 @@ def measure(folder: Path, count: int) -> None:
     with timed("corpus check"):
         corpus = read_corpus(folder, ScoringSettings(), split_problems)
 
-    labels = np.arange(count * 4 // 5) % 2
-    counts = {name: SEGMENTS * (2 if name in POOLED["audio"] else 1) for name in POOLED_WIDTHS}  # with rerecordings
-    pooled = {name: list(RNG.normal(size=(len(labels), counts[name], width))) for name, width in POOLED_WIDTHS.items()}
+    design = Design.of(corpus.visits[: count * 4 // 5])
     with timed("one fold's heads"):
-        fit_heads(pooled, labels, seed=0)
+        for name, width in POOLED_WIDTHS.items():
+            plain, copies = RNG.normal(size=(2, len(design.labels), SEGMENTS, width))
+            fit_head(plain, copies if name in POOLED["audio"] else copies[:, :0], design, seed=0)
+        fit_ngram_head(RNG.random((len(design.labels), BUCKETS), np.float32), design, seed=0)
 
-    texts = [" ".join(map(str, RNG.zipf(1.3, 70 * SEGMENTS))) for _ in corpus.speakers]
-    speakers = [SpeakerFeatures(each, {}, [text], [0], {}) for each, text in zip(corpus.speakers, texts, strict=True)]
-    splits = make_splits(corpus.speakers, seed=0)
-    tested = [Prediction(corpus.speakers[i], each.fold, RNG.normal(), "negative") for each in splits for i in each.test]
+    texts = [" ".join(map(str, RNG.zipf(1.3, 70 * SEGMENTS))) for _ in corpus.visits]
+    visits = [VisitFeatures(each, {}, [text], [0], {}) for each, text in zip(corpus.visits, texts, strict=True)]
+    splits = make_splits(corpus.visits, seed=0)
+    order = [(corpus.visits[index], each.fold) for each in splits for index in each.test]
+    tested = [Prediction(*pair, RNG.normal(), "negative", True, [0.0] * SEGMENTS) for pair in order]
+    features = Features(visits, {}, frozenset(), None, 0, VoiceCheck([], [], []))
     with timed("shortcut audit and report"):
-        shortcuts = audit_shortcuts(speakers, splits, [each.mean_logit for each in tested])
+        shortcuts = audit_shortcuts(visits, splits, tested)
         spec = configure(corpus, "tiny", {}).spec
-        write_results(folder, Findings(corpus, spec, False, Thresholds(), tested, {}, shortcuts, {}, {}), "benchmark")
+        write_results(
+            folder, Findings(corpus, spec, False, Thresholds(), tested, features, shortcuts, {}, {}), "benchmark"
+        )
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def main(
     judges = {}
     for split in run.splits:
         fold = run.fold(split, workspace.progress)
-        familiarity = fit_familiarity([run.speakers[index] for index in split.fit + split.validation])
+        familiarity = fit_familiarity([run.visits[index] for index in split.fit + split.validation])
         for index, logit in zip(split.test, fold.record.logits, strict=True):
             judges[index] = run.load(fold), familiarity, fold.record.thresholds, logit
 
@@ -100,15 +100,15 @@ def main(
         if not familiarity.covers(pooled) or speech.quality.drowned > MOST_DROWNED:
             return "unfamiliar", None
         logit = np.mean(segment_logits([model], segments))
-        right = ("negative", "positive")[run.speakers[index].label]
+        right = ("negative", "positive")[run.visits[index].label]
         verdict = {right: "right", "indeterminate": "indeterminate"}.get(thresholds.decide(logit), "WRONG")
         return verdict, abs(logit - clean_logit)
 
     if strangers:
         found = (screen(path.read_bytes(), 0)[0] for path in sorted(strangers.iterdir()))
         print("strangers", dict(Counter(each if each in ("refused", "unfamiliar") else "scored" for each in found)))
-    chosen = range(0, len(run.speakers), every)
-    recordings = {index: decode_audio(str(run.speakers[index].speaker.recordings[0].file)) for index in chosen}
+    chosen = range(0, len(run.visits), every)
+    recordings = {index: decode_audio(str(run.visits[index].visit.recordings[0].file)) for index in chosen}
     for name in only or CHANGES:
         unremoved = patch.multiple(cleaning, remove_hum=DEFAULT, remove_whine=DEFAULT)
         with unremoved if name.endswith("not removed") else nullcontext():

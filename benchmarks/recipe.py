@@ -16,7 +16,7 @@ from voxscreen.settings import ScoringSettings
 from voxscreen.training import metrics
 from voxscreen.training.config import Config, configure, parse_assignments, pin_models
 from voxscreen.training.corpus.read import read_corpus
-from voxscreen.training.corpus.speakers import raise_problems
+from voxscreen.training.corpus.visits import raise_problems
 from voxscreen.training.folds import split_problems
 from voxscreen.training.workspace import Features, Workspace
 
@@ -30,9 +30,9 @@ def prepare(path: Path, out: Path, assignments: list[str]) -> tuple[Workspace, C
 
 
 def shuffled(features: Features, seed: int) -> Features:
-    labels = np.random.default_rng([seed, 9]).permutation([each.label for each in features.speakers]).tolist()
-    pairs = zip(features.speakers, labels, strict=True)
-    return replace(features, speakers=[replace(one, speaker=replace(one.speaker, label=label)) for one, label in pairs])
+    labels = np.random.default_rng([seed, 9]).permutation([each.label for each in features.visits]).tolist()
+    pairs = zip(features.visits, labels, strict=True)
+    return replace(features, visits=[replace(one, visit=replace(one.visit, label=label)) for one, label in pairs])
 
 
 def main() -> None:
@@ -53,7 +53,7 @@ def main() -> None:
         predictions = run.predictions(folds)
         found = metrics.figures(predictions) | metrics.outcome_figures(predictions)
         logits = [logit for fold in folds for logit in fold.record.network_logits]
-        network = metrics.auc([each.label for each in predictions], logits)
+        network = metrics.auc(predictions, logits)
         estimates = (found["accuracy"], found["auc"], metrics.brier(predictions), found["abstained"], network)
         rows.append([*(each.value for each in estimates), found["auc"].low > 0.5])
         print(seed, *(f"{value:.3f}" for value in rows[-1]), sep="\t", flush=True)

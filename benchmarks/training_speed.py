@@ -23,12 +23,14 @@ from voxscreen.models.network import Network, Padded, collate, sequences
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import Architecture
 from voxscreen.training.config import Recipe
+from voxscreen.training.corpus.visits import Visit
+from voxscreen.training.domains import Design
 from voxscreen.training.fitting.adversary import Adversary
 from voxscreen.training.fitting.step import Trainer
 
 FOLDS = 5
 ROUNDS = 3
-LABELS = [number % 2 for number in range(74)]
+DESIGN = Design.of([Visit(str(number), number % 2) for number in range(74)])
 WIDTHS = Widths(sequences={"audio": 384, "text": 768}, pooled={})
 PAPER, DEFAULT = Architecture(), Architecture(frame_pool=4, skip_padding=True)
 DEVICE = choose_device(ScoringSettings())
@@ -63,7 +65,7 @@ def on_device(architecture: Architecture) -> list[dict[str, torch.Tensor]]:
 
 def plain_step() -> Callable[[], object]:
     network, inputs = plain_network(), on_device(PAPER)
-    adversary = Adversary(network.featurizer.width, 128, LABELS, within_class=False).to(DEVICE)
+    adversary = Adversary(network.featurizer.width, 128, DESIGN.speakers, 0 * DESIGN.labels).to(DEVICE)
     optimiser = torch.optim.AdamW([*network.parameters(), *adversary.parameters()], 1e-5)
     zeros = torch.zeros(len(inputs), device=DEVICE)
 
@@ -79,7 +81,7 @@ def plain_step() -> Callable[[], object]:
 
 
 def our_step(architecture: Architecture) -> Callable[[], object]:
-    trainer = Trainer(Network(architecture, WIDTHS.sequences).to(DEVICE), LABELS, Recipe(), DEVICE)
+    trainer = Trainer(Network(architecture, WIDTHS.sequences).to(DEVICE), DESIGN, Recipe(), DEVICE)
     inputs = on_device(architecture)
     return lambda: trainer.step(inputs, [0] * len(inputs), 0.5)
 

@@ -15,7 +15,7 @@ from voxscreen.result import Outcome
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import WIDE_BAND_HZ, Architecture, Frozen, Spec
 
-FORMAT = 3
+FORMAT = 4
 CONTENTS = "bundle.json"
 CHECKSUMS = "checksums.json"
 MODEL_CARD = "model-card.md"

@@ -36,6 +36,8 @@ class Spec(Frozen):
     hop_length: int = Field(default=512, ge=64, le=1600)
     n_mels: int = Field(default=128, ge=8, le=512)
     max_tokens: int = Field(default=224, ge=1, le=440, description="The most that Whisper writes for 30 s.")
+    any_script: bool = Field(default=False, description="Whether `models.features.words` applies. From format 4.")
+    clinical_encoder: Pretrained | None = Field(default=None, description="DAM, for one more head. From format 4.")
 
 
 class Architecture(Frozen):

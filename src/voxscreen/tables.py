@@ -25,6 +25,9 @@ _SEPARATORS = "\t;|,"  # the comma is last, because tables with the other separa
 _MAX_TITLE_LINES = 100
 _END = "end of table"
 
+Lines = Sequence[tuple[int, list[str]]]
+"""The number and the cells of each row that is not empty."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -90,13 +93,27 @@ def read_table(
     """
     text = read_text(data, name=name)
     for number, line in enumerate(islice(io.StringIO(text, newline=""), _MAX_TITLE_LINES), start=1):
-        splits = {mark: next(_reader([line[: csv.field_size_limit()]], mark)) for mark in _SEPARATORS}
-        headers = {mark: _column_names(cells, aliases or {}) for mark, cells in splits.items()}
-        if fitting := [mark for mark, header in headers.items() if set(required) <= set(header)]:
-            rows = [row for row in _split(text, fitting[0], name) if row[0] >= number]
-            # Tables that were pasted together repeat their header.
-            return _named([row for row in rows if row[1] != rows[0][1]], headers[fitting[0]], name)
-    raise BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+        for mark in _SEPARATORS:
+            header = _column_names(next(_reader([line[: csv.field_size_limit()]], mark)), aliases or {})
+            if set(required) <= set(header):
+                return _named([row for row in _split(text, mark, name) if row[0] >= number], header, name)
+    raise _no_header(name, required)
+
+
+def read_sheet(
+    sheets: Mapping[str, Lines], *, name: str, required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> list[Row]:
+    """As `read_table`, for the one sheet of a workbook that has the `required` columns."""
+    found = {}
+    for title, rows in sheets.items():
+        headers = enumerate(_column_names(cells, aliases or {}) for _, cells in rows[:_MAX_TITLE_LINES])
+        if first := next(((at, header) for at, header in headers if set(required) <= set(header)), None):
+            found[title] = (rows[first[0] :], first[1])
+    if len(found) > 1:
+        raise BadInput(f"{name} has several sheets that could be meant: {', '.join(found)}. Hide all but one.")
+    if not found:
+        raise _no_header(name, required)
+    return _named(*found.popitem()[1], name)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, encoding: str) -> None:
@@ -137,9 +154,14 @@ def _column_names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]
     return [aliases[name] if name in aliases and aliases[name] not in present else name for name in names]
 
 
-def _named(body: Sequence[tuple[int, list[str]]], header: Sequence[str], name: str) -> list[Row]:
+def _no_header(name: str, required: Sequence[str]) -> BadInput:
+    return BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+
+
+def _named(lines: Lines, header: Sequence[str], name: str) -> list[Row]:
+    """The first of the `lines` is the header. Tables that were pasted together repeat it."""
     rows = []
-    for line, cells in body:
+    for line, cells in (each for each in lines if each[1] != lines[0][1]):
         named: dict[str, str] = {}
         row = Row(name, line, named)
         if any(cells[len(header) :]):

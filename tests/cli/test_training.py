@@ -1,6 +1,7 @@
 """The training commands, run as a user runs them, on small real models."""
 
 import csv
+import functools
 import io
 import json
 import re
@@ -14,7 +15,8 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
-from tests.support import corpora
+import voxscreen as package
+from tests.support import corpora, dam
 from tests.support.features import QUICK
 from tests.support.formats import encode
 from tests.support.releases import FIXTURES
@@ -22,7 +24,7 @@ from tests.support.speech import silence, speak, telephone, wav, whispered, with
 from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.demo import BUNDLE
-from voxscreen.errors import BadInput
+from voxscreen.errors import BadBundle, BadInput
 from voxscreen.models.screener import Screener
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.settings import ScoringSettings
@@ -75,6 +77,7 @@ def test_metrics_follow_from_the_predictions(voices):
     assert metrics["pooled"]["auc"] == roc_auc_score(labels, logits) >= 0.9
     assert [{"accuracy", "precision", "recall", "f1", "auc"} <= fold.keys() for fold in metrics["folds"]] == [True] * 5
     assert list(metrics["robustness"]) == ["lossy_coding", "telephone", "noise"]
+    assert [metrics["robustness"][name]["refused"] for name in ("lossy_coding", "telephone")] == [0, 1]
 
 
 def test_speakers_who_cannot_be_scored_are_left_out_openly(voices):
@@ -169,6 +172,79 @@ def test_a_text_model_carries_over_to_new_speakers(texts, tmp_path):
     assert (found["pooled"]["auc"], found["seen_in_training"]) == (1, 0)
 
 
+def test_evaluate_leaves_out_the_speakers_that_the_bundle_learnt_from(texts, tmp_path):
+    new = corpora.text_corpus(tmp_path / "new.csv", seed=1).read_text().replace("\ns", "\nnew").splitlines()[1:]
+    mixed = corpora.write(tmp_path / "mixed.csv", (texts / "manifest.csv").read_text() + "\n".join(new))
+    found = json.loads(voxscreen("evaluate", texts / "run" / "bundle", mixed, "--json", "--out", tmp_path))
+    assert (found["speakers"], found["seen_in_training"]) == (12, 12)
+    assert {row["speaker"][:3] for row in load(tmp_path / "predictions.csv")} == {"new"}
+
+
+def test_visits_with_a_questionnaire_are_scored_one_by_one_with_a_site_left_out(tmp_path):
+    rows = [
+        (f"p{n}", visit, f"{corpora.WORDS[ill][n % 8]} {corpora.WORDS[ill][n // 3]}", 12 * ill + n % 7, "abc"[n % 3])
+        for n in range(18)
+        for visit, ill in (("before", 1), ("after", n % 2))
+    ]
+    manifest = corpora.table(tmp_path / "a.csv", [("speaker", "visit", "text", "PHQ-9", "site"), *rows])
+    for folds in ("site", "speaker"):
+        options = ["--label=phq9>=10", f"--set=folds={folds}", "--set=probe=false", "--features", tmp_path / "cache"]
+        printed = voxscreen("train", manifest, "--out", tmp_path / folds, *OPTIONS, *options)
+    assert "18 test speakers at 36 visits" in printed
+    assert "Balanced accuracy" in printed
+    found, metrics = load(tmp_path / "site" / "predictions.csv"), load(tmp_path / "site" / "metrics.json")
+    assert {(row["speaker"], row["visit"], float(row["score"]), row["fold"]) for row in found} == {
+        (*row[:2], *row[3:]) for row in rows
+    }
+    assert (metrics["speakers"], metrics["visits"], metrics["label"]) == (18, 36, "phq9>=10")
+    assert metrics["severity_correlation"] > 0.5
+    card = (tmp_path / "site" / "bundle" / "model-card.md").read_text(encoding="utf-8")
+    assert ("`phq9>=10`" in card, "leave-one-site-out" in card) == (True, True)
+    assert "Score against severity" in (tmp_path / "site" / "report.html").read_text(encoding="utf-8")
+    assert "on 18 speakers" in voxscreen("compare", tmp_path / "site", tmp_path / "speaker")
+
+
+def test_each_segment_has_its_logit_and_named_values_and_the_report_their_effects(voices):
+    segments, metrics = load(voices / "run" / "segments.csv"), load(voices / "run" / "metrics.json")
+    for row in load(voices / "run" / "predictions.csv"):
+        own = [float(each["logit"]) for each in segments if each["speaker"] == row["speaker"]]
+        assert sum(own) / len(own) == pytest.approx(float(row["mean_logit"]))
+    assert {"start_s", "prosody_pitch_st_mean", *metrics["effects"]} <= segments[0].keys()
+    slower = metrics["effects"]["wording_log_word_rate"]
+    assert max(*slower["difference"], slower["logit"]) < 0
+    assert "wording_log_word_rate" in (voices / "run" / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_clinical_encoder_feeds_a_head_and_is_reported_beside_the_model(voices, tmp_path):
+    checkpoint = dam.save(tmp_path / "dam", dam.seeded())
+    brief = ["robustness_speakers=0", "probe=false", "modality=audio", f"clinical_encoder={checkpoint.parent}"]
+    options = [*OPTIONS, *(f"--set={each}" for each in brief), "--features", voices / "run" / "features"]
+    assert "AUC of DAM alone" in voxscreen("train", voices, "--out", tmp_path, *options)
+    rows, metrics = load(tmp_path / "predictions.csv"), load(tmp_path / "metrics.json")
+    own = roc_auc_score([int(row["label"]) for row in rows], [float(row["clinical_score"]) for row in rows])
+    assert metrics["clinical_encoder"]["auc"][0] == own
+    assert metrics["folds"][0]["shares"]["clinical"] > 0
+    score = ["score", voices / "s0.wav", "--model", tmp_path / "bundle", "--json"]
+    assert json.loads(voxscreen(*score))["segments"]
+    dam.save(checkpoint.parent, {name: 1.5 * tensor for name, tensor in dam.seeded().items()})
+    with pytest.raises(BadBundle, match="`clinical` features differ"):
+        voxscreen(*score)
+
+
+def test_the_python_example_in_the_manual_runs(voices, monkeypatch, pytestconfig, tmp_path):
+    page = (pytestconfig.rootpath / "docs" / "python.md").read_text(encoding="utf-8")
+    shutil.copytree(voices, tmp_path, dirs_exist_ok=True)
+    shutil.copy(voices / "s1.wav", tmp_path / "interview.wav")
+    monkeypatch.chdir(tmp_path)
+    quick = SETTINGS | {"robustness_speakers": 0}
+    monkeypatch.setattr(package, "train", functools.partial(package.train, **quick), raising=False)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert names["run"].metrics["pooled"] == load(voices / "run" / "metrics.json")["pooled"]
+    assert names["result"].probability > 0.5
+    with pytest.raises(package.VoxscreenError, match="cannot be read"):
+        names["model"].screen("absent.wav")
+
+
 def test_no_transcript_is_in_the_bundle_or_the_report(texts):
     files = [*(texts / "run" / "bundle").iterdir(), *(texts / "run").glob("*.*")]
     content = b"".join(path.read_bytes() for path in files)
@@ -201,6 +277,7 @@ def test_a_grid_study_repeats_each_variant_and_resumes(texts, tmp_path):
     assert [(row["settings"]["adversary"], sum(row["confusion"].values())) for row in rows] == [(True, 24), (False, 24)]
     assert len(rows[1]["mcnemar_p"]) == 2
     assert len(load(tmp_path / "predictions.csv")) == 48
+    assert len(json.loads(voxscreen("compare", tmp_path, "--json"))) == 3
     assert "published" not in tables
 
 
@@ -226,6 +303,10 @@ def test_a_study_of_androids_stands_beside_the_published_figures(voices, tmp_pat
         (["train", "{texts}", "--out", "{texts}/manifest.csv"], "File exists"),
         (["train", "{texts}/absent.csv", "--out", "{texts}/run"], "missing"),
         (["train", "{texts}", "--out", "{texts}/other", "--language=sp"], "does not know the language"),
+        (["train", "{texts}", "--out", "{texts}/other"], "as in --language en"),
+        (["train", "{texts}", "--out", "{texts}/other", "--set=folds=site"], "at least two sites"),
+        (["train", "{texts}", "--out", "{texts}/other", "--label=phq9"], "Put it in quotes"),
+        (["compare", "{texts}/run"], "at least two runs"),
         (["study", "table9", "{texts}", "--out", "{texts}/study"], "table3, table5, table6"),
         (["study", "{texts}/manifest.csv", "{texts}", "--out", "{texts}/study"], "not TOML"),
     ],

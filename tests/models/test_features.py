@@ -94,8 +94,9 @@ def test_prosody_finds_the_pitch_whatever_the_gain(hz):
 @pytest.mark.parametrize("length", [0, 100, SAMPLE_RATE])
 def test_silence_and_no_words_are_described_without_nan(length):
     assert np.isfinite(describe_prosody(np.zeros(length, np.float32))).all()
-    assert np.isfinite(describe_wording("." * length, 1)).all()
+    assert np.isfinite(describe_wording("." * length, 1, any_script=True)).all()
 
 
 def test_the_rate_of_speech_does_not_fall_in_a_short_last_segment():
-    assert describe_wording("one two " * 10, 0.25)[0] == describe_wording("one two " * 40, 1)[0]
+    short, full = (describe_wording("one two " * count, count / 40, any_script=True) for count in (10, 40))
+    assert short[0] == full[0]

@@ -9,7 +9,7 @@ from tests.support.speech import wav
 from voxscreen.spec import SAMPLE_RATE
 
 ANDROIDS_IDS = [f"{80 + n // 2}_{'CP'[n % 2]}{'MF'[n // 2 % 2]}{20 + 4 * n}_{'x1234'[n % 5]}" for n in range(12)]
-DAIC_SPLITS = {"train": [*range(300, 308), 318, 409], "dev": [*range(310, 314), 373], "test": range(330, 334)}
+DAIC_SPLITS = {"train": [*range(300, 308), 318, 409, 440], "dev": [*range(310, 314), 373], "test": range(330, 334)}
 WORDS = (
     ["cheerful", "holiday", "friends", "laughing", "garden", "dancing", "sunshine", "picnic"],
     ["hopeless", "sleepless", "weeping", "lonely", "exhausted", "worthless", "grief", "dread"],

@@ -4,11 +4,15 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
+from voxscreen.bundle import Thresholds
 from voxscreen.models.features.extractor import POOLED, SegmentFeatures
+from voxscreen.models.features.ngrams import describe_ngrams
 from voxscreen.training.config import configure
-from voxscreen.training.corpus.speakers import Corpus, Speaker
+from voxscreen.training.corpus.visits import Corpus, Visit
+from voxscreen.training.domains import Design
 from voxscreen.training.features.stored import read_features, write_features
 from voxscreen.training.fitting.crossval import CrossValidation
+from voxscreen.training.metrics import Prediction
 
 WIDTH = 6
 QUIET = Progress(disable=True)
@@ -23,22 +27,23 @@ def segment(seed, shift=0.0, frames=12, width=WIDTH):
     def noise(*shape):
         return torch.tensor(rng.normal(size=(*shape, width)) + shift, dtype=torch.float32)
 
-    pooled = {name: noise() for names in POOLED.values() for name in names}
+    pooled = {name: noise() for name in ("whisper", "prosody", "text", "wording")}
+    pooled["ngrams"] = torch.from_numpy(describe_ngrams(["some words"])[0])
     return SegmentFeatures(noise(frames), int(rng.integers(1, frames + 1)), noise(rng.integers(2, 9)), pooled)
 
 
-def speakers(folder, count=20, signal=1.0, seed=0):
+def visits(folder, count=20, signal=1.0, seed=0):
     """Odd speakers have label 1, and features that are higher by `signal`. Every voice has an offset of its own."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     made = []
     for number in range(count):
-        speaker = Speaker(f"s{number}", number % 2, fold=str(number // 2 % 5))
-        shift = signal * speaker.label + rng.normal(0, 0.3, WIDTH)
+        visit = Visit(f"s{number}", number % 2, fold=str(number // 2 % 5))
+        shift = signal * visit.label + rng.normal(0, 0.3, WIDTH)
         features = [segment([seed, number, index], shift) for index in range(2 + number % 3)]
         files = {modality: folder / f"{modality}-{seed}-{signal}-{number}" for modality in POOLED}
-        write_features(files, features, ["some words"] * len(features), {})
-        made.append(read_features(speaker, files))
+        write_features(files, features, ["some words"] * len(features))
+        made.append(read_features(visit, files))
     return made
 
 
@@ -49,3 +54,16 @@ def cross_validation(stored, folder, seed=0, device="cpu", **settings):
 
 def all_folds(run):
     return [run.fold(split, QUIET) for split in run.splits]
+
+
+def predictions(pairs, band=0):
+    """Of one speaker for each (label, logit)."""
+    decide = Thresholds(negative=-band, positive=band).decide
+    return [Prediction(Visit(str(n), label), "1", logit, decide(logit)) for n, (label, logit) in enumerate(pairs)]
+
+
+def design(labels, sites=None):
+    sites = [None] * len(labels) if sites is None else map(str, sites)
+    return Design.of(
+        [Visit(str(n), int(label), site=site) for n, (label, site) in enumerate(zip(labels, sites, strict=True))]
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from tests.support.features import QUIET, cross_validation, speakers
+from tests.support.features import QUIET, cross_validation, visits
 from tests.support.speech import speak
 from voxscreen.models.audio.quality import Quality
 from voxscreen.spec import SAMPLE_RATE
@@ -12,24 +12,26 @@ from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import lossy_coding, noise, telephone
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.folds import make_splits
+from voxscreen.training.metrics import Prediction
 
 PLANTED = {
     "duration": lambda each: replace(each, measures=each.measures | {"speech_s": 60 + 200 * each.label}),
     "quality": lambda one: replace(one, measures=one.measures | asdict(Quality(40, 0, 8000, 40 - 20 * one.label, 0))),
-    "demographics": lambda each: replace(each, speaker=replace(each.speaker, site=f"clinic {each.label}")),
+    "demographics": lambda each: replace(each, visit=replace(each.visit, site=f"clinic {each.label}")),
     "words": lambda each: replace(each, transcripts=[("at home", "at the hospital")[each.label]]),
 }
 
 
 @pytest.fixture(scope="module")
 def people(tmp_path_factory):
-    made = speakers(tmp_path_factory.mktemp("features"), count=60)
+    made = visits(tmp_path_factory.mktemp("features"), count=60)
     return [replace(each, measures={"speech_s": 60 + n // 2, "snr_db": 40}) for n, each in enumerate(made)]
 
 
 def verdicts(people):
-    splits = make_splits([each.speaker for each in people], seed=0)
-    perfect = [people[index].label - 0.5 for split in splits for index in split.test]
+    splits = make_splits([each.visit for each in people], seed=0)
+    tested = [people[index] for split in splits for index in split.test]
+    perfect = [Prediction(each.visit, "1", each.label - 0.5, "indeterminate") for each in tested]
     return {name: each.verdict for name, each in audit_shortcuts(people, splits, perfect).items()}
 
 
@@ -45,7 +47,7 @@ def test_a_weaker_shortcut_is_not_said_to_match_the_model(people):
 
 
 def test_the_probe_names_speakers_above_chance_and_compares_two_networks(tmp_path):
-    run = cross_validation(speakers(tmp_path, signal=3), tmp_path / "folds", recipe="paper")
+    run = cross_validation(visits(tmp_path, signal=3), tmp_path / "folds", recipe="paper")
     probe = probe_speakers(run, run.fold(run.splits[0], QUIET), QUIET)
     assert probe.without_adversary.value > 1.5 / probe.speakers
     assert len({path.read_bytes() for path in (tmp_path / "folds").glob("*.safetensors")}) == 2

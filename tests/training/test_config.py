@@ -3,7 +3,7 @@ import pytest
 from voxscreen.errors import BadInput
 from voxscreen.spec import Architecture
 from voxscreen.training.config import configure, parse_assignments
-from voxscreen.training.corpus.speakers import Corpus, Speaker
+from voxscreen.training.corpus.visits import Corpus, Visit
 
 TABLE_II = (
     "n_fft=2048 hop_length=256 n_mels=192 audio_hidden=512 text_hidden=128 attention_hidden=256 cross_hidden=512 "
@@ -39,14 +39,14 @@ def test_every_setting_of_table_ii_can_be_set():
 
 def test_an_english_corpus_is_not_read_with_the_italian_model():
     spec = config("", Corpus("DAIC-WOZ", "", language="en")).spec
-    assert (spec.language, spec.text_model.name) == ("en", "google-bert/bert-base-multilingual-cased")
+    assert (spec.language, spec.text_model.name) == ("en", "FacebookAI/xlm-roberta-large")
 
 
 def test_a_text_corpus_implies_its_modality():
-    corpus = Corpus("manifest", "", speakers=[Speaker("a", 1, texts=["words"])])
-    assert config("", corpus).spec.modality == "text"
+    corpus = Corpus("manifest", "", visits=[Visit("a", 1, texts=["words"])])
+    assert config("language=en", corpus).spec.modality == "text"
     with pytest.raises(BadInput, match="no audio"):
-        config("modality=both", corpus)
+        config("language=en modality=both", corpus)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,18 @@ def test_a_text_corpus_implies_its_modality():
         ("cross_hidden=10", "multiple of cross_heads"),
         ("language=Italian", "language"),
         ("text_model=", "needs a model"),
+        ("clinical_encoder=dam", "needs --language en"),
+        ("clinical_encoder=dam language=en recipe=paper", "heads=true"),
+        ("folds=clinic", "'speaker' or 'site'"),
     ],
 )
 def test_a_bad_setting_is_named(assignment, words):
     with pytest.raises(BadInput, match=words):
         config(assignment)
+
+
+def test_the_fast_preset_reads_with_xlm_roberta_and_has_no_clinical_encoder_unless_asked():
+    spec = configure(AUDIO, "fast", {}).spec
+    assert (spec.text_model.name, spec.clinical_encoder) == ("FacebookAI/xlm-roberta-large", None)
+    encoder = config("language=en clinical_encoder=dam").spec.clinical_encoder
+    assert (encoder.name, len(encoder.revision)) == ("KintsugiHealth/dam", 40)

@@ -20,7 +20,7 @@ def read(path):
 
 def facts(corpus):
     assert corpus.problems == []
-    return [(each.id, each.label, each.fold, each.sex, each.age, each.digest) for each in corpus.speakers]
+    return [(each.speaker, each.label, each.fold, each.sex, each.age, each.digest) for each in corpus.visits]
 
 
 def mentions(corpus, *words):
@@ -38,11 +38,11 @@ def rows(tmp_path):
 def test_androids_has_its_interview_folds_and_its_clips_in_the_order_spoken(tmp_path):
     corpus = read(corpora.androids(tmp_path))
     assert (corpus.problems, corpus.language) == ([], "it")
-    assert {each.id: each.fold for each in corpus.speakers} == {
+    assert {each.speaker: each.fold for each in corpus.visits} == {
         id_: str(number % 5 + 1) for number, id_ in enumerate(corpora.ANDROIDS_IDS)
     }
-    patient = corpus.speakers[1]
-    assert (patient.id, patient.label, patient.sex, patient.age) == ("80_PM24_1", 1, "male", 24)
+    patient = corpus.visits[1]
+    assert (patient.speaker, patient.label, patient.sex, patient.age) == ("80_PM24_1", 1, "male", 24)
     assert [each.file.name for each in patient.recordings] == [f"80_PM24_1_{number}.wav" for number in (1, 2, 10)]
 
 
@@ -67,13 +67,13 @@ def test_an_incomplete_androids_says_who_and_what_is_missing(tmp_path):
 def test_daic_takes_labels_from_scores_keeps_its_split_and_says_whom_it_leaves_out(tmp_path):
     corpus = read(corpora.daic(tmp_path))
     assert (corpus.problems, corpus.language) == ([], "en")
-    assert fold_sizes(corpus.speakers) == {"train": 9, "dev": 4, "test": 4}
-    assert all(each.label == int(each.id) % 2 for each in corpus.speakers)
-    assert corpus.speakers[0].recordings[0].turns == [(0.4, 0.9)]
-    assert [note.split(":")[0] for note in corpus.notes] == ["Left out 318", "Left out 373"]
-    (split,) = make_splits(corpus.speakers, seed=0)
+    assert fold_sizes(corpus.visits) == {"train": 9, "dev": 4, "test": 4}
+    assert all(each.label == int(each.speaker) % 2 for each in corpus.visits)
+    assert corpus.visits[0].recordings[0].turns == [(0.4, 0.9)]
+    assert [note.split(":")[0] for note in corpus.notes] == ["Left out 318", "Left out 373", "Left out 440"]
+    (split,) = make_splits(corpus.visits, seed=0)
     parts = (split.fit, split.validation, split.test)
-    assert [{corpus.speakers[index].fold for index in part} for part in parts] == [{"train"}, {"dev"}, {"test"}]
+    assert [{corpus.visits[index].fold for index in part} for part in parts] == [{"train"}, {"dev"}, {"test"}]
 
 
 def test_daic_reads_sessions_that_are_still_zipped(tmp_path):
@@ -87,8 +87,8 @@ def test_daic_reads_sessions_that_are_still_zipped(tmp_path):
 def test_daic_without_test_labels_is_tested_on_dev_and_validated_on_train(tmp_path):
     (corpora.daic(tmp_path) / "full_test_split.csv").unlink()
     corpus = read(tmp_path)
-    (split,) = make_splits(corpus.speakers, seed=0)
-    assert (split.fold, {corpus.speakers[index].fold for index in split.validation}) == ("dev", {"train"})
+    (split,) = make_splits(corpus.visits, seed=0)
+    assert (split.fold, {corpus.visits[index].fold for index in split.validation}) == ("dev", {"train"})
 
 
 def test_a_manifest_from_a_spreadsheet_reads_as_a_clean_one(tmp_path, rows):
@@ -131,7 +131,7 @@ def test_every_problem_is_listed_at_once(tmp_path, rows):
 
 def test_two_encodings_of_an_accent_are_one_speaker(tmp_path):
     corpus = read(write(tmp_path / "manifest.csv", "speaker,text,label\nRen\u00e9,one,1\nRene\u0301,two,1\n"))
-    assert [speaker.texts for speaker in corpus.speakers] == [["one", "two"]]
+    assert [visit.texts for visit in corpus.visits] == [["one", "two"]]
 
 
 def test_too_few_of_a_class_and_partial_folds_are_problems(tmp_path, rows):
@@ -150,7 +150,7 @@ def test_turns_that_run_past_their_recording_are_a_problem(tmp_path):
 def test_a_text_corpus_has_a_segment_for_each_row_and_no_two_speakers_alike(tmp_path):
     path = corpora.text_corpus(tmp_path / "texts.csv")
     corpus = read(path)
-    assert (corpus.problems, corpus.text_only, len(corpus.speakers[0].texts)) == ([], True, 2)
+    assert (corpus.problems, corpus.text_only, len(corpus.visits[0].texts)) == ([], True, 2)
     write(path, path.read_text() + f"x,{'word ' * 50},1\ny,{'Word ' * 50},1\nz,,1\n")
     assert mentions(read(path), "x, y", "same text")
     assert mentions(read(path), "z has no text")
@@ -185,15 +185,15 @@ def test_a_misspelt_column_or_part_of_a_split_is_not_ignored(tmp_path, rows):
 def test_a_recording_with_hum_is_recognised_by_its_samples_as_they_are(tmp_path):
     recording = wav(mains(5 * SAMPLE_RATE, 50, level=0.1))
     write(tmp_path / "a.wav", recording)
-    (speaker,) = read(table(tmp_path / "m.csv", [("speaker", "audio", "label"), ("a", "a.wav", 1)])).speakers
+    (visit,) = read(table(tmp_path / "m.csv", [("speaker", "audio", "label"), ("a", "a.wav", 1)])).visits
     samples = (np.frombuffer(recording[44:], "<i2") / 2**15).astype(np.float16)
-    assert hashlib.sha256(samples.tobytes()).hexdigest()[:12] in speaker.marks
+    assert hashlib.sha256(samples.tobytes()).hexdigest()[:12] in visit.marks
 
 
 def test_a_speaker_is_recognised_with_other_recordings_and_in_another_order(tmp_path, rows):
     sound(tmp_path / "audio" / "later.wav")
     grown = [rows[0], ("s0", "audio/later.wav", *rows[1][2:]), *rows[1:]]
-    before, after = (read(table(tmp_path / "a.csv", each)).speakers for each in (rows, grown))
+    before, after = (read(table(tmp_path / "a.csv", each)).visits for each in (rows, grown))
     assert before[0].marks & after[0].marks
     assert not before[0].marks & after[1].marks
 
@@ -225,7 +225,7 @@ def test_a_zip_reads_its_topmost_manifest_and_does_not_choose_between_two(tmp_pa
     for name, count in (("manifest.csv", 14), ("old/manifest.csv", 10), ("older/manifest.csv", 12)):
         corpora.text_corpus(folder / name, speakers=count)
     write(folder / "300_TRANSCRIPT.csv", "")
-    assert len(read(shutil.make_archive(tmp_path / "a", "zip", tmp_path, "corpus")).speakers) == 14
+    assert len(read(shutil.make_archive(tmp_path / "a", "zip", tmp_path, "corpus")).visits) == 14
     (folder / "manifest.csv").unlink()
     assert mentions(read(shutil.make_archive(tmp_path / "b", "zip", folder)), "old/manifest.csv", "older/manifest.csv")
 
@@ -234,7 +234,7 @@ def test_a_fixed_split_is_known_by_its_usual_names_and_needs_both_classes_in_dev
     parts = ["Training set"] * 8 + ["validation_split"] * 2 + ["TestData"] * 2
     rows = [("speaker", "text", "label", "fold"), *((n, "words", n % 2, part) for n, part in enumerate(parts))]
     corpus = read(table(tmp_path / "a.csv", rows))
-    assert (corpus.problems, fold_sizes(corpus.speakers)) == ([], {"train": 8, "dev": 2, "test": 2})
+    assert (corpus.problems, fold_sizes(corpus.visits)) == ([], {"train": 8, "dev": 2, "test": 2})
     assert read(table(tmp_path / "b.csv", rows[:10] + rows[11:])).problems == [
         "The dev set needs speakers of both classes."
     ]

@@ -5,17 +5,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
-from voxscreen.bundle import Thresholds
+from tests.support.features import predictions
 from voxscreen.estimates import predictive_values
 from voxscreen.training import metrics
-from voxscreen.training.corpus.speakers import Speaker
-
-
-def predictions(pairs, band=0):
-    decide = Thresholds(negative=-band, positive=band).decide
-    return [
-        metrics.Prediction(Speaker(str(n), label), "1", logit, decide(logit)) for n, (label, logit) in enumerate(pairs)
-    ]
 
 
 def from_counts(tp, fn, fp, tn):
@@ -47,7 +39,10 @@ def test_a_perfect_auc_on_ten_speakers_is_not_certain():
 
 def test_the_auc_interval_seldom_excludes_chance_when_there_is_no_signal():
     rng, labels = np.random.default_rng(0), np.arange(24) % 2
-    assert np.mean([metrics.auc(labels, rng.normal(size=24)).low > 0.5 for _ in range(300)]) < 0.05
+    assert (
+        np.mean([metrics.auc(predictions(zip(labels, rng.normal(size=24), strict=True))).low > 0.5 for _ in range(300)])
+        < 0.05
+    )
 
 
 @pytest.mark.parametrize(("patients", "controls"), [(12, 12), (10, 50)])
@@ -75,15 +70,20 @@ def test_an_abstention_counts_in_accuracy_and_is_no_patient_found():
     assert (outcomes["abstained"], outcomes["decided_accuracy"], outcomes["patients_found"]) == (0.25, 1, 0.5)
 
 
-def test_mcnemar_has_the_continuity_correction():
-    first = predictions([(1, 1)] * 10 + [(1, -1)] * 2)
-    second = predictions([(1, -1)] * 10 + [(1, 1)] * 2)
-    assert metrics.mcnemar(first, second) == pytest.approx(0.0433, abs=1e-4)
-    assert metrics.mcnemar(first, first) == 1
+def test_uneven_classes_flatter_accuracy_and_not_balanced_accuracy():
+    found = metrics.figures(from_counts(0, 15, 0, 85))
+    assert (found["accuracy"].value, found["balanced_accuracy"].value) == (0.85, 0.5)
+
+
+def test_more_visits_of_the_same_speakers_narrow_no_interval():
+    once = from_counts(8, 3, 4, 10)
+    for figures in (metrics.figures, metrics.outcome_figures, lambda some: {"brier": metrics.brier(some)}):
+        for single, repeated in zip(figures(once).values(), figures(4 * once).values(), strict=True):
+            assert repeated == pytest.approx(single)
 
 
 def test_subgroups_cover_everybody_and_skip_what_the_corpus_lacks():
     some = from_counts(2, 0, 0, 1)
-    some[0].speaker.age, some[1].speaker.age = 55, 34.9
+    some[0].visit.age, some[1].visit.age = 55, 34.9
     groups = metrics.subgroups(some)
     assert groups == {"age": {"under 35": [some[1]], "55 and over": [some[0]], "not given": [some[2]]}}

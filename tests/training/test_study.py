@@ -2,7 +2,7 @@ import pytest
 
 from voxscreen.errors import BadInput
 from voxscreen.training.config import configure
-from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.corpus.visits import Corpus
 from voxscreen.training.study import read_study
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from voxscreen.cli import bundles, export, keys, score, service, submit, training, upkeep, users
+from voxscreen.cli import bundles, corpus, export, keys, score, service, submit, training, upkeep, users
 from voxscreen.errors import VoxscreenError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, transcripts included
 )
-for module in (service, score, submit, training, export, upkeep):
+for module in (service, score, submit, corpus, training, export, upkeep):
     app.add_typer(module.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(users.app, name="users")

@@ -12,6 +12,8 @@ import typer
 from voxscreen.choices import PatientSpeech
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from voxscreen.store.audit import Actor
     from voxscreen.store.database import Transaction
     from voxscreen.store.store import Store
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
 
 Mode = Annotated[PatientSpeech, typer.Option(case_sensitive=False, help="Where the patient speaks.")]
 Turns = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="CSV, RTTM, WebVTT or TextGrid.")]
+ClinicianVoice = Annotated[
+    Path | None, typer.Option(exists=True, dir_okay=False, help="A recording of the clinician alone.")
+]
+Label = Annotated[
+    str | None, typer.Option(metavar="RULE", help='Take the labels from a questionnaire, as in "phq9>=10".')
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PatientLabel = Annotated[str, typer.Option(help="The patient's name in the turns, if it is not `patient`.")]
 
 
@@ -49,6 +58,14 @@ def clinic_named(tx: "Transaction", name: str) -> "Clinic":
         clinic = accounts.ensure_clinic(tx, name)
         event.listen(tx, "after_commit", lambda _: typer.echo(f"{clinic.name!r} is a new clinic.", err=True))
         return clinic
+
+
+def progress_bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

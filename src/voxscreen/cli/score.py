@@ -1,13 +1,12 @@
 """`voxscreen score`: results without a server."""
 
 import json
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voxscreen.cli.common import Mode, PatientLabel, Turns
+from voxscreen.cli.common import ClinicianVoice, Mode, PatientLabel, Turns
 
 if TYPE_CHECKING:
     from voxscreen.result import Result, Voice
@@ -23,42 +22,25 @@ def score(
     patient_speech: Mode = "auto",
     turns: Turns = None,
     patient_label: PatientLabel = "",
-    clinician_voice: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A recording of the clinician alone.")
-    ] = None,
+    clinician_voice: ClinicianVoice = None,
 ) -> None:
     """Screen recordings on this machine, without a server."""
-    from voxscreen.bundle import read_bundle
     from voxscreen.errors import BadInput
-    from voxscreen.models.screener import Screener
-    from voxscreen.models.speakers.patient import Selection
-    from voxscreen.result import NeedsInput
-    from voxscreen.settings import ScoringSettings
-    from voxscreen.turns import check_selection, read_turns
+    from voxscreen.interface import load
 
-    check_selection(
-        patient_speech,
-        turns=turns is not None,
-        clinician_voice=clinician_voice is not None,
-        patient_label=bool(patient_label),
-    )
     if turns and len(audio) > 1:
         raise BadInput(
             "A turns file describes one recording, and each AUDIO is another patient. Score them one by one."
         )
-    for path in filter(None, [*audio, clinician_voice]):
-        if not path.is_file():
-            raise BadInput(f"{path} is a pipe or a device. Save the recording to a file first.")
-    patient_turns = read_turns(turns.read_bytes(), name=turns.name, patient_label=patient_label) if turns else None
-    screener = Screener(read_bundle(model), ScoringSettings())
+    loaded = load(model)
     for path in audio:
-        with ExitStack() as files:
-            voice = files.enter_context(clinician_voice.open("rb")) if clinician_voice else None
-            selection = Selection(patient_speech, patient_turns, voice)
-            try:
-                result = screener.screen([files.enter_context(path.open("rb"))], selection)
-            except NeedsInput as question:
-                result = question.result
+        result = loaded.screen(
+            path,
+            patient_speech=patient_speech,
+            turns=turns,
+            patient_label=patient_label,
+            clinician_voice=clinician_voice,
+        )
         line = json.dumps({"file": str(path), **result.model_dump()}) if as_json else _summary(path, result)
         typer.echo(line)
 

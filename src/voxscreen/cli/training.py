@@ -1,29 +1,29 @@
 """The commands that make and test models."""
 
 import json
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from voxscreen.cli.common import AsJson, Label, progress_bars
+from voxscreen.cli.corpus import CorpusPath
+
 if TYPE_CHECKING:
-    from voxscreen.training.corpus.speakers import Corpus
+    from voxscreen.training.corpus.visits import Corpus
+    from voxscreen.training.folds import Check
     from voxscreen.training.report.findings import Findings
     from voxscreen.training.workspace import Workspace
 
 app = typer.Typer()
-corpus_app = typer.Typer(help="Look at a corpus before training on it.", no_args_is_help=True)
-app.add_typer(corpus_app, name="corpus")
 
-CorpusPath = Annotated[
-    Path, typer.Argument(metavar="CORPUS", help="A manifest, or the folder or zip of Androids or DAIC-WOZ.")
-]
 Out = Annotated[Path, typer.Option(help="The folder for the results. Run again with the same one to resume.")]
 Preset = Annotated[str, typer.Option(help="The pretrained models: paper, fast or tiny.")]
-Language = Annotated[str | None, typer.Option(help="Whisper's code for it. Default: the corpus's own, or else it.")]
+Language = Annotated[
+    str | None, typer.Option(help="Whisper's code for it. For audio, the default is the corpus's own, or else it.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Decides the folds and the first weights.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as recipe=paper. Repeatable.")
@@ -31,33 +31,6 @@ Assignments = Annotated[
 SharedFeatures = Annotated[
     Path | None, typer.Option(help="A feature cache to share between runs. It holds transcripts. Default: in --out.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-@corpus_app.command()
-def check(path: CorpusPath, as_json: AsJson = False) -> None:
-    """List what `train` would read, and every problem, without loading a model. Exits with 1 if there is one."""
-    from voxscreen.training.folds import fold_sizes
-
-    corpus = _read(path)
-    sizes = fold_sizes(corpus.speakers)
-    summary = {
-        "layout": corpus.layout,
-        "speakers": len(corpus.speakers),
-        "positives": sum(speaker.label for speaker in corpus.speakers),
-        "folds": list(sizes),
-        "fold_sizes": list(sizes.values()),
-        "notes": corpus.notes,
-        "problems": corpus.all_problems,
-    }
-    if as_json:
-        typer.echo(json.dumps(summary))
-    else:
-        typer.echo("Layout: {layout}. Speakers: {speakers}, of whom {positives} have label 1.".format(**summary))
-        typer.echo(f"Folds: {', '.join(f'{name} ({size})' for name, size in sizes.items()) or 'none'}.")
-        for line in [*corpus.notes, *([f"Problem: {each}" for each in corpus.all_problems] or ["No problems found."])]:
-            typer.echo(line)
-    raise typer.Exit(bool(corpus.all_problems))
 
 
 @app.command()
@@ -66,13 +39,16 @@ def train(
     out: Out,
     preset: Preset = "paper",
     language: Language = None,
+    label: Label = None,
     seed: Seed = 0,
     assignments: Assignments = None,
     features: SharedFeatures = None,
 ) -> None:
     """Cross-validate a model on a corpus, and write its bundle and a report of what it is worth."""
-    overrides = _overrides(assignments, language)
-    corpus = _usable(_read(path))
+    from voxscreen.training.config import corpus_check, overrides_of
+
+    overrides = overrides_of(assignments, language)
+    corpus = _read(path, corpus_check(overrides), label)
     from voxscreen.training.train import train
 
     with _workspace(out, features) as workspace:
@@ -89,15 +65,17 @@ def study(
     runs: Annotated[int, typer.Option(min=1, max=100, help="How many seeds to run each variant with.")] = 3,
     preset: Preset = "paper",
     language: Language = None,
+    label: Label = None,
     seed: Seed = 0,
     assignments: Assignments = None,
     features: SharedFeatures = None,
 ) -> None:
     """Compare variants of the model over repeated runs: one of the paper's tables, or a grid of your own."""
+    from voxscreen.training.config import corpus_check, overrides_of
     from voxscreen.training.study import read_study, run_study
 
-    overrides, chosen = _overrides(assignments, language), read_study(name)
-    corpus = _usable(_read(path))
+    overrides, chosen = overrides_of(assignments, language), read_study(name)
+    corpus = _read(path, corpus_check(overrides), label)
     with _workspace(out, features) as workspace:
         tables = run_study(
             chosen, corpus, workspace, preset=preset, overrides=overrides, seeds=range(seed, seed + runs)
@@ -111,18 +89,20 @@ def evaluate(
     bundle: Annotated[Path, typer.Argument(help="The folder that `train` wrote as DIR/bundle.")],
     path: CorpusPath,
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Without it, nothing is kept.")] = None,
+    label: Label = None,
     robustness_speakers: Annotated[int, typer.Option(min=0, help="How many to score again on worse audio.")] = 24,
     features: SharedFeatures = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test a bundle on another corpus."""
+    """Test a bundle on another corpus, without the speakers that it learnt from."""
     from voxscreen.bundle import read_bundle
+    from voxscreen.training.folds import class_problems
 
     model = read_bundle(bundle)
-    corpus = _usable(_read(path, for_training=False))
+    corpus = _read(path, class_problems, label)
     from voxscreen.training.evaluate import evaluate
 
-    with tempfile.TemporaryDirectory() as scratch, _workspace(out or Path(scratch), features) as workspace:
+    with _workspace(out, features) as workspace:
         findings = evaluate(model, corpus, workspace, robustness_speakers=robustness_speakers)
     if as_json:
         typer.echo(json.dumps(findings.summary()))
@@ -131,52 +111,62 @@ def evaluate(
         typer.echo(f"Report: {out / 'report.html'}" if out else "Add --out DIR for the full report.")
 
 
-def _read(path: Path, *, for_training: bool = True) -> "Corpus":
-    from voxscreen.settings import ScoringSettings
-    from voxscreen.training.corpus.read import read_corpus
-    from voxscreen.training.folds import class_problems, split_problems
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="Their folders, or their predictions.csv.")],
+    as_json: AsJson = False,
+) -> None:
+    """Test whether runs differ from the first one, on the speakers that they share."""
+    from voxscreen.training.compare import compare
 
-    return read_corpus(path, ScoringSettings(), split_problems if for_training else class_problems)
+    found = compare(runs)
+    if as_json:
+        typer.echo(json.dumps([asdict(each) for each in found]))
+        return
+    for each in found:
+        typer.echo(f"{each.run} against {each.reference}, on {each.speakers} speakers:")
+        for title, estimate in (
+            ("AUC", each.auc),
+            ("The first's AUC", each.reference_auc),
+            ("Difference", each.auc_difference),
+        ):
+            typer.echo("  {:17}{:.3f} ({:.3f} to {:.3f})".format(title, *estimate))
+        typer.echo(f"  DeLong's test of the AUCs: p = {each.delong_p:.3g}")
+        typer.echo(f"  McNemar's test of the decisions at one half: p = {each.mcnemar_p:.3g}")
+        if each.unpaired:
+            typer.echo(f"  Left out, because only one of the two has them: {each.unpaired} visits.")
+    if len(found) > 1:
+        typer.echo(f"These are {len(found)} comparisons. Multiply a p-value by that before you rely on it.")
 
 
-def _usable(corpus: "Corpus") -> "Corpus":
-    from voxscreen.training.corpus.speakers import raise_problems
+def _read(path: Path, check: "Check", label: str | None) -> "Corpus":
+    from voxscreen.training.corpus.read import read_usable
 
-    raise_problems(corpus.problems and corpus.all_problems)
+    corpus = read_usable(path, check, label)
     for note in corpus.notes:
         typer.echo(note, err=True)
     return corpus
 
 
-def _overrides(assignments: list[str] | None, language: str | None) -> dict[str, str]:
-    from voxscreen.training.config import parse_assignments
+def _workspace(out: Path | None, features: Path | None) -> AbstractContextManager["Workspace"]:
+    from voxscreen.training.workspace import open_workspace
 
-    return parse_assignments(assignments or []) | ({"language": language.lower()} if language else {})
-
-
-@contextmanager
-def _workspace(out: Path, features: Path | None) -> Iterator["Workspace"]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from voxscreen.settings import ScoringSettings
-    from voxscreen.training.workspace import Workspace
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
-    workspace = Workspace(out, features, ScoringSettings(), progress)
-    with workspace.held(), progress:
-        yield workspace
+    return open_workspace(out, features, progress_bars())
 
 
 def _print(findings: "Findings") -> None:
-    from voxscreen.training.report.render import FIGURES, OUTCOME_FIGURES, show
+    from voxscreen.training.report.render import FIGURES, HEADLINES, OUTCOME_FIGURES, show
 
-    pooled, titles = findings.pooled, FIGURES | OUTCOME_FIGURES
-    typer.echo(f"{len(findings.predictions)} test speakers, with 95% intervals:")
-    for name in ("auc", "accuracy", "recall", "specificity", "abstained", "unfamiliar", "decided_accuracy"):
+    pooled, titles, visits = findings.pooled, FIGURES | OUTCOME_FIGURES, len(findings.predictions)
+    seen_at = f" at {visits} visits" if visits > findings.speakers else ""
+    typer.echo(f"{findings.speakers} test speakers{seen_at}, with 95% intervals:")
+    for name in (*HEADLINES, "unfamiliar"):
         typer.echo(f"  {titles[name]:30}{show(pooled[name], name)}")
-    for speaker, why in findings.left_out.items():
-        typer.echo(f"Left out {speaker}: {why}")
+    if peer := findings.clinical_encoder:
+        typer.echo(f"  {'AUC of DAM alone':30}{show(peer['auc'], 'auc')}")
+    for visit, why in findings.left_out.items():
+        typer.echo(f"Left out {visit}: {why}")
     for warning in findings.warnings:
         typer.echo(f"Warning: {warning}")
+    for note in findings.features.voices.notes:
+        typer.echo(note)

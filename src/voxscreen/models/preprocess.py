@@ -70,7 +70,7 @@ class Preprocessor:
             if foreign_s > max_foreign_s:
                 raise self._wrong_language(heard.most_common(1)[0][0])
             if kept := [number for number, each in enumerate(transcriptions) if each.complete]:
-                texts = [transcriptions[n].text for n in kept]
+                texts = [self.extractor.written(transcriptions[n].text) for n in kept]
                 has_words = has_words or any(texts)
                 states = [transcriptions[n].states for n in kept]
                 features = self.extractor.extract([samples[n] for n in kept], texts, states)

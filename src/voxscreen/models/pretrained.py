@@ -1,5 +1,6 @@
 """Finds pretrained models: on this machine if they are here, so that a prepared machine needs no network."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,9 @@ from voxscreen.errors import ModelUnavailable
 from voxscreen.spec import Pretrained
 
 _CONFIG_SUFFIXES = (".json", ".txt", ".model")
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+_INDEX = ".index.json"  # lists the files of a checkpoint that is split into shards
+_WEIGHTS = [name + index for name in ("model.safetensors", "pytorch_model.bin") for index in ("", _INDEX)]
+"""In order of preference."""
 
 
 def fetch(model: Pretrained) -> Path:
@@ -51,7 +54,7 @@ def _downloading(model: Pretrained) -> Iterator[None]:
 def _cached(model: Pretrained) -> Path | None:
     for weights in _WEIGHTS:
         path = try_to_load_from_cache(model.name, weights, revision=model.revision)
-        if isinstance(path, str):
+        if isinstance(path, str) and all(Path(path).with_name(name).is_file() for name in _shards(Path(path))):
             return Path(path).parent
     return None
 
@@ -60,7 +63,13 @@ def _download(model: Pretrained) -> Path:
     names = [name for name in list_repo_files(model.name, revision=model.revision) if "/" not in name]
     weights = next(name for name in _WEIGHTS if name in names)
     # The weights come last, so that their presence means that the download is complete.
-    snapshot_download(
-        model.name, revision=model.revision, allow_patterns=[name for name in names if name.endswith(_CONFIG_SUFFIXES)]
-    )
-    return Path(snapshot_download(model.name, revision=model.revision, allow_patterns=[weights]))
+    small = [name for name in names if name.endswith(_CONFIG_SUFFIXES) and not name.endswith(_INDEX)]
+    snapshot_download(model.name, revision=model.revision, allow_patterns=small)
+    folder = Path(snapshot_download(model.name, revision=model.revision, allow_patterns=[weights]))
+    if shards := _shards(folder / weights):
+        snapshot_download(model.name, revision=model.revision, allow_patterns=shards)
+    return folder
+
+
+def _shards(weights: Path) -> list[str]:
+    return sorted(set(json.loads(weights.read_bytes())["weight_map"].values())) if weights.name.endswith(_INDEX) else []

@@ -80,7 +80,7 @@ def check_bundle(bundle: Bundle, models: Sequence[FoldModel], extractor: Feature
         return
     features = clip_features(bundle.spec, extractor, listen)
     for name, distance in distances(summarise(features), load_file(bundle.folder / stored.features)).items():
-        if not distance <= (tolerance := WHISPER_TOLERANCE if name == "whisper" else FEATURE_TOLERANCE):
+        if not distance <= (tolerance := WHISPER_TOLERANCE if name in ("whisper", "clinical") else FEATURE_TOLERANCE):
             by = f"by {distance:.1%}, where {tolerance:.0%} is allowed" if np.isfinite(distance) else "altogether"
             raise _refusal(bundle, f"the `{name}` features differ {by}. {_advice(name, bundle.spec)}")
     shift = np.abs(np.subtract(segment_logits(models, features), stored.logits)).max()
@@ -100,7 +100,8 @@ def _prepared(path: Path) -> np.ndarray:
 
 
 def _advice(name: str, spec: Spec) -> str:
-    if model := {"whisper": spec.whisper_model, "text": spec.text_model, "audio": spec.audio_model}.get(name):
+    models = {"whisper": spec.whisper_model, "text": spec.text_model, "audio": spec.audio_model}
+    if model := (models | {"clinical": spec.clinical_encoder}).get(name):
         return f"The files of {model.name} here, its tokenizer included, must be those that training used."
     return "The mel settings or the libraries are not those that training used. Install with constraints.txt."
 

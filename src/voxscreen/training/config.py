@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
@@ -10,7 +12,8 @@ from pydantic import Field, ValidationError
 from voxscreen.errors import BadInput
 from voxscreen.models.pretrained import pin
 from voxscreen.spec import LANGUAGE_CODE, Architecture, Frozen, Pretrained, Spec
-from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.corpus.visits import Corpus
+from voxscreen.training.folds import Check, Folding, split_problems
 
 _SHORT_NAMES = {
     "wav2vec2": "facebook/wav2vec2-base-960h",
@@ -18,10 +21,11 @@ _SHORT_NAMES = {
     "bert": "google-bert/bert-base-multilingual-cased",
     "italian-bert": "dbmdz/bert-base-italian-xxl-cased",
     "xlm-roberta": "FacebookAI/xlm-roberta-large",
+    "dam": "KintsugiHealth/dam@df83a1e00101d9c06a5042b96b921eb94d5a2528",
 }
 _PRESETS = {
     "paper": {"whisper_model": "openai/whisper-large-v3", "text_model": "italian-bert"},
-    "fast": {"whisper_model": "openai/whisper-large-v3-turbo", "text_model": "bert"},
+    "fast": {"whisper_model": "openai/whisper-large-v3-turbo", "text_model": "xlm-roberta"},
     "tiny": {"whisper_model": "openai/whisper-tiny", "text_model": "bert"},
 }
 
@@ -33,6 +37,7 @@ class Recipe(Frozen):
     reversal: float = Field(default=0.5, ge=0)
     warmup_epochs: int = Field(default=0, ge=0, description="The reversal grows over these, and none of them is kept.")
     within_class: bool = Field(default=False, description="The adversary tells apart only speakers of one label.")
+    domain_blind: bool = Field(default=False, description="Whether to hide the site and the interviewer in each class.")
     learning_rate: float = Field(default=1e-5, gt=0, le=1)
     weight_decay: float = Field(default=1e-5, ge=0)
     plateau_factor: float = Field(default=0.5, gt=0, lt=1)
@@ -50,7 +55,11 @@ class Recipe(Frozen):
     rerecordings: int = Field(default=0, ge=0, le=8, description="Of a segment of each speaker, for the audio heads.")
     target_sensitivity: float | None = Field(default=None, gt=0.5, lt=1, description="None: the one-half rule.")
     target_specificity: float = Field(default=0.8, gt=0, lt=1)
-    max_indeterminate: float = Field(default=0.2, ge=0, le=0.5)
+    max_indeterminate: float = Field(default=1, ge=0, le=1)
+
+
+class Testing(Frozen):
+    folds: Folding = "speaker"
 
 
 class Reporting(Frozen):
@@ -67,6 +76,7 @@ class Config(Frozen):
     spec: Spec
     architecture: Architecture
     recipe: Recipe
+    testing: Testing
     reporting: Reporting
 
     @property
@@ -74,13 +84,23 @@ class Config(Frozen):
         """How many the run needs of each speaker: only the audio heads read them."""
         return self.recipe.rerecordings if self.recipe.heads and self.spec.modality != "text" else 0
 
+    @property
+    def check(self) -> Check:
+        return partial(split_problems, folding=self.testing.folds)
+
     def flat(self) -> dict[str, Any]:
         """Every setting, under its `--set` key."""
         parts = (getattr(self, part) for part in _PARTS)
         return {"recipe": self.recipe_name} | {key: _unparse(value) for part in parts for key, value in part}
 
 
-_PARTS: dict[str, type[Frozen]] = {"spec": Spec, "architecture": Architecture, "recipe": Recipe, "reporting": Reporting}
+_PARTS: dict[str, type[Frozen]] = {
+    "spec": Spec,
+    "architecture": Architecture,
+    "recipe": Recipe,
+    "testing": Testing,
+    "reporting": Reporting,
+}
 _RECIPES: dict[str, dict[str, Any]] = {
     "paper": {},
     "default": {
@@ -88,6 +108,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
         "skip_padding": True,
         "warmup_epochs": 6,
         "within_class": True,
+        "domain_blind": True,
         "learning_rate": 1e-4,
         "weight_decay": 0.01,
         "plateau_patience": 5,
@@ -120,13 +141,24 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return values
 
 
+def overrides_of(assignments: Iterable[str] | None, language: str | None) -> dict[str, str]:
+    return parse_assignments(assignments or []) | ({"language": language.lower()} if language else {})
+
+
+def corpus_check(overrides: Mapping[str, str]) -> Check:
+    """What a corpus must pass before it can be configured."""
+    return partial(split_problems, folding="site" if overrides.get("folds") == "site" else "speaker")
+
+
 def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Config:
     """Lay `overrides` over the recipe, the preset and what the corpus implies. Touches no model."""
     name = overrides.get("recipe", "default")
-    values = {"language": corpus.language or "it", **_choose("preset", _PRESETS, preset)}
+    if corpus.text_only and "language" not in overrides:
+        raise BadInput("This corpus has only text, so its language cannot be heard. Name it, as in --language en.")
+    values = {"language": corpus.language or "it", "any_script": True, **_choose("preset", _PRESETS, preset)}
     values |= _choose("recipe", _RECIPES, name)
     if overrides.get("language", values["language"]) != "it" and values["text_model"] == "italian-bert":
-        values["text_model"] = "bert"
+        values["text_model"] = "xlm-roberta"
     if not re.fullmatch(LANGUAGE_CODE, overrides.get("language", "it")):
         raise BadInput(f"The language must be a code such as en or it, not {overrides['language']!r}.")
     if corpus.text_only and overrides.get("modality", "text") != "text":
@@ -136,9 +168,16 @@ def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Conf
     parsed = {key: _parse(key, value) for key, value in (values | dict(overrides)).items()}
     parts = {part: {key: parsed[key] for key in kind.model_fields if key in parsed} for part, kind in _PARTS.items()}
     try:
-        return Config.model_validate({"recipe_name": name, **parts})
+        config = Config.model_validate({"recipe_name": name, **parts})
     except ValidationError as error:
         raise BadInput(" ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())) from error
+    if config.spec.clinical_encoder and (
+        config.spec.language != "en" or config.spec.modality == "text" or not config.recipe.heads
+    ):
+        raise BadInput(
+            "clinical_encoder listens to English audio and feeds a head: it needs --language en, audio and heads=true."
+        )
+    return config
 
 
 def pin_models(config: Config, corpus: Corpus) -> Config:
@@ -155,6 +194,12 @@ def pin_models(config: Config, corpus: Corpus) -> Config:
         "audio_model": spec.modality != "text" and spec.audio_model is not None,
     }
     pinned = {name: pin(getattr(spec, name)) for name in needed if needed[name]}
+    if encoder := spec.clinical_encoder:
+        from voxscreen.models.features.dam import locate
+
+        folder = locate(encoder).parent
+        local = Path(encoder.name).is_dir()
+        pinned["clinical_encoder"] = pin(encoder) if local else Pretrained(name=encoder.name, revision=folder.name)
     return config.model_copy(update={"spec": spec.model_copy(update=pinned)})
 
 
@@ -165,13 +210,14 @@ def _choose(kind: str, choices: Mapping[str, dict[str, Any]], name: str) -> dict
 
 
 def _parse(key: str, value: Any) -> Any:
-    if (key, value) in (("audio_model", "mel"), ("target_sensitivity", "none")):
+    if (key, value) in (("audio_model", "mel"), ("target_sensitivity", "none"), ("clinical_encoder", "none")):
         return None
-    if key.endswith("_model"):
+    if key.endswith(("_model", "_encoder")):
         name, _, revision = value.partition("@")
         if not name:
             raise BadInput(f"{key} needs a model's name or folder.")
-        return Pretrained(name=_SHORT_NAMES.get(name, name), revision=revision or None)
+        name, _, usual = _SHORT_NAMES.get(name, name).partition("@")
+        return Pretrained(name=name, revision=revision or usual or None)
     return value
 
 

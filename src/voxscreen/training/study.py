@@ -13,12 +13,14 @@ from voxscreen.tables import read_text
 from voxscreen.training import metrics
 from voxscreen.training.config import configure, parse_assignments, pin_models
 from voxscreen.training.corpus import androids
-from voxscreen.training.corpus.speakers import Corpus, read_file
-from voxscreen.training.folds import split_problems
+from voxscreen.training.corpus.files import read_file
+from voxscreen.training.corpus.visits import Corpus, count_speakers
 from voxscreen.training.metrics import Prediction
+from voxscreen.training.paired import mcnemar
 from voxscreen.training.published import STUDIES, Study, Variant
-from voxscreen.training.report.findings import by_folds, values, write_json, write_predictions
+from voxscreen.training.report.findings import by_folds, values
 from voxscreen.training.report.render import render
+from voxscreen.training.report.tables import prediction_record, write_json, write_records
 from voxscreen.training.workspace import Workspace
 
 _MOST_VARIANTS = 1000
@@ -62,7 +64,7 @@ def run_study(
     results = []
     left_out: dict[str, str] = {}
     for config in configs:
-        features = workspace.extract(corpus, config.spec, split_problems)
+        features = workspace.extract(corpus, config.spec, config.check)
         left_out |= features.left_out
         runs = []
         for seed in seeds:
@@ -77,17 +79,32 @@ def run_study(
         | {"settings": config.flat()}
         for variant, config, runs in zip(variants, configs, results, strict=True)
     ]
-    summary = {"study": study.title, "seeds": list(seeds), "rows": rows, "left_out": left_out, "notes": corpus.notes}
+    summary = {
+        "study": study.title,
+        "seeds": list(seeds),
+        "rows": rows,
+        "left_out": left_out,
+        "notes": corpus.notes + features.voices.notes,
+    }
     write_json(workspace.out / "study.json", summary)
-    named_runs = [
-        ({"run": seed, "variant": variant.name}, predictions)
+    records = [
+        prediction_record(each, run=seed, variant=variant.name)
         for variant, runs in zip(variants, results, strict=True)
         for seed, predictions in zip(seeds, runs, strict=True)
+        for each in predictions
     ]
-    write_predictions(workspace.out / "predictions.csv", named_runs)
+    write_records(workspace.out / "predictions.csv", records)
     tables = workspace.out / "study.md"
     corpus = replace(corpus, terms=configs[0].reporting.terms or corpus.terms)
-    render(tables.name, tables, **summary, corpus=corpus, preset=preset, common={**study.base, **overrides})
+    render(
+        tables.name,
+        tables,
+        **summary,
+        corpus=corpus,
+        speakers=count_speakers(corpus.visits),
+        preset=preset,
+        common={**study.base, **overrides},
+    )
     return tables
 
 
@@ -106,7 +123,7 @@ def _compare(runs: Sequence[list[Prediction]], reference: Sequence[list[Predicti
     return {
         "figures": spread,
         "confusion": metrics.confusion([each for run in runs for each in run]),
-        "mcnemar_p": [metrics.mcnemar(first, second) for first, second in zip(reference, runs, strict=True)],
+        "mcnemar_p": [mcnemar(first, second) for first, second in zip(reference, runs, strict=True)],
     }
 
 

@@ -21,14 +21,14 @@ from voxscreen.bundle import (
 )
 from voxscreen.errors import BadInput
 from voxscreen.models.self_check import record_check
+from voxscreen.training.audit.effects import measure_effects
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure, pin_models
-from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.corpus.visits import Corpus
 from voxscreen.training.fitting.crossval import CrossValidation
 from voxscreen.training.fitting.familiar_range import fit_familiarity
-from voxscreen.training.folds import split_problems
 from voxscreen.training.report.findings import Findings, intervals
 from voxscreen.training.report.render import render, write_results
 from voxscreen.training.workspace import Features, Workspace
@@ -41,7 +41,7 @@ def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mappi
         raise BadInput(f"{workspace.bundle} is not a bundle, and would be replaced by one. Choose another --out.")
     config = pin_models(configure(corpus, preset, overrides), corpus)
     reporting, progress = config.reporting, workspace.progress
-    features = workspace.extract(corpus, config.spec, split_problems)
+    features = workspace.extract(corpus, config.spec, config.check)
     run = workspace.cross_validation(features, config, seed)
     folds = [run.fold(split, progress) for split in progress.track(run.splits, description="Folds")]
     predictions = run.predictions(folds)
@@ -55,14 +55,14 @@ def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mappi
             positive=fmean(fold.record.thresholds.positive for fold in folds),
         ),
         predictions=predictions,
-        left_out=features.left_out,
-        too_brief=features.too_brief,
-        shortcuts=audit_shortcuts(run.speakers, run.splits, [each.mean_logit for each in predictions]),
+        features=features,
+        shortcuts=audit_shortcuts(run.visits, run.splits, predictions),
         robustness=audit_robustness(
-            predictions, models, count=reporting.robustness_speakers, cache=features.cache, progress=progress
+            predictions, models, count=reporting.robustness_speakers, features=features, progress=progress
         ),
         settings={"seed": seed, **config.flat()},
         folds=folds,
+        effects=measure_effects(run.visits, [model for (model,) in models.values()]),
         probe=probe_speakers(run, folds[0], progress) if reporting.probe else None,
     )
     bundle = _write_bundle(workspace.bundle, run, findings, features)
@@ -80,7 +80,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         shutil.copyfile(fold.weights, part / name)
     render(MODEL_CARD, part / MODEL_CARD, found=findings)
     models = [run.load(fold) for fold in findings.folds]
-    familiarity = fit_familiarity(run.speakers)
+    familiarity = fit_familiarity(run.visits)
     (part / _MOMENTS).write_bytes(save(familiarity.moments))
     pooled = findings.pooled
     contents = Contents(
@@ -91,7 +91,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         weights=names,
         thresholds=findings.thresholds,
         evaluation=Evaluation(
-            speakers=len(findings.predictions),
+            speakers=findings.speakers,
             positives=findings.positives,
             pooled={name: each.value for name, each in pooled.items() if each},
             intervals=intervals(pooled),
@@ -99,10 +99,12 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         min_bandwidth_hz=features.min_bandwidth_hz,
         self_check=record_check(part, findings.spec, models, features.cache.extractor, features.cache.listen),
         familiar_range=FamiliarRange(limits=familiarity.limits, moments=_MOMENTS),
-        seen=sorted({mark for each in run.speakers for mark in each.speaker.marks}),
+        seen=sorted({mark for each in run.visits for mark in each.visit.marks}),
         training={
             "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},
             "corpus": findings.corpus.layout,
+            "label": findings.corpus.label_rule and str(findings.corpus.label_rule),
+            "folds": run.config.testing.folds,
             "terms": findings.corpus.terms,
             "warnings": findings.warnings,
         },

@@ -15,7 +15,7 @@ from voxscreen.models.speech import find_speech
 from voxscreen.models.whisper.transcriber import Transcriber
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained
-from voxscreen.training.corpus.speakers import Recording, Speaker
+from voxscreen.training.corpus.visits import Recording, Visit
 from voxscreen.training.features.cache import FeatureCache
 
 SPEC = read_bundle(BUNDLE).spec
@@ -23,19 +23,21 @@ SETTINGS = ScoringSettings(device="cpu")
 
 
 @pytest.fixture(scope="module")
-def speaker(tmp_path_factory):
+def visit(tmp_path_factory):
     """A monologue, and then an interview with its turns."""
     folder = tmp_path_factory.mktemp("speaker")
     samples, turns, _ = interview()
     (folder / "1.wav").write_bytes(wav(speak(8)))
     (folder / "2.wav").write_bytes(wav(samples))
-    return Speaker("a", 1, [Recording(folder / "1.wav"), Recording(folder / "2.wav", turns)], digest="a")
+    return Visit(
+        "a", 1, [Recording(folder / "1.wav", patient_speech="all"), Recording(folder / "2.wav", turns)], digest="a"
+    )
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, speaker):
+def folder(tmp_path_factory, visit):
     folder = tmp_path_factory.mktemp("cache")
-    FeatureCache(folder, SPEC, SETTINGS).extract(speaker)
+    FeatureCache(folder, SPEC, SETTINGS).extract(visit)
     return folder
 
 
@@ -43,15 +45,15 @@ def written(folder, kind=""):
     return {path.name: path.stat().st_mtime_ns for path in folder.glob(f"{kind}*")}
 
 
-def test_training_and_serving_make_identical_tensors(speaker, folder):
+def test_training_and_serving_make_identical_tensors(visit, folder):
     with ExitStack() as stack:
-        audio = decode([stack.enter_context(each.file.open("rb")) for each in speaker.recordings], max_s=600)
+        audio = decode([stack.enter_context(each.file.open("rb")) for each in visit.recordings], max_s=600)
     first_s = len(speak(8)) / SAMPLE_RATE
-    turns = [(0, first_s), *((first_s + start, first_s + end) for start, end in speaker.recordings[1].turns)]
+    turns = [(0, first_s), *((first_s + start, first_s + end) for start, end in visit.recordings[1].turns)]
     speech = find_speech(audio, Selection(turns=turns), SETTINGS)
     preprocessor = Preprocessor(SPEC, SETTINGS, Transcriber(SPEC, SETTINGS).transcribe)
     served = [segment for batch in preprocessor.batches(speech) for segment in batch]
-    cached = FeatureCache(folder, SPEC, SETTINGS).extract(speaker)
+    cached = FeatureCache(folder, SPEC, SETTINGS).extract(visit)
     assert cached.transcripts == [segment.transcript for segment in served]
     assert len(served) == 2
     for number, segment in enumerate(served):
@@ -59,9 +61,9 @@ def test_training_and_serving_make_identical_tensors(speaker, folder):
 
 
 @pytest.mark.parametrize("modality", ["both", "audio", "text"])
-def test_an_ablation_computes_nothing(speaker, folder, modality):
+def test_an_ablation_computes_nothing(visit, folder, modality):
     before = written(folder)
-    segment = FeatureCache(folder, SPEC.model_copy(update={"modality": modality}), SETTINGS).extract(speaker).segment(0)
+    segment = FeatureCache(folder, SPEC.model_copy(update={"modality": modality}), SETTINGS).extract(visit).segment(0)
     assert (segment.audio is None, segment.text is None) == (modality == "text", modality == "audio")
     assert written(folder) == before
 
@@ -69,27 +71,26 @@ def test_an_ablation_computes_nothing(speaker, folder, modality):
 @pytest.mark.parametrize(
     ("change", "kind"), [({"text_model": Pretrained(name=SPEC.text_model.name)}, "text"), ({"n_mels": 64}, "audio")]
 )
-def test_another_extractor_adds_its_own_features_and_transcribes_nothing(speaker, folder, change, kind):
+def test_another_extractor_adds_its_own_features_and_transcribes_nothing(visit, folder, change, kind):
     before = written(folder)
-    FeatureCache(folder, SPEC.model_copy(update=change), SETTINGS).extract(speaker)
+    FeatureCache(folder, SPEC.model_copy(update=change), SETTINGS).extract(visit)
     assert [name.split("-")[0] for name, _ in written(folder).items() - before.items()] == [kind]
 
 
-def test_rerecordings_move_only_the_audio_heads_rows_and_are_the_same_each_time(speaker, folder):
+def test_rerecordings_move_only_the_audio_heads_rows_and_are_the_same_each_time(visit, folder):
     cache = FeatureCache(folder, SPEC, SETTINGS)
-    plain = cache.extract(speaker)
+    plain = cache.extract(visit)
     rerecorded = cache.rerecorded(plain, 3)
-    rows = {name: rerecorded.head_rows(name) for name in plain.pooled}
-    assert {name: len(each) for name, each in rows.items()} == {"whisper": 5, "prosody": 5, "text": 2, "wording": 2}
-    assert np.array_equal(rows["prosody"][:2], plain.head_rows("prosody"))
-    assert len(np.unique(rows["whisper"], axis=0)) == 5
+    rows = {name: rerecorded.copies(name) for name in plain.pooled}
+    assert {name: len(each) for name, each in rows.items()} == {"whisper": 3, "prosody": 3, "text": 0, "wording": 0}
+    assert len(np.unique(rows["whisper"], axis=0)) == 3
     assert rerecorded.sources != plain.sources
     rerecorded.shifts.unlink()
-    assert np.array_equal(cache.rerecorded(plain, 3).head_rows("prosody"), rows["prosody"])
+    assert np.array_equal(cache.rerecorded(plain, 3).copies("prosody"), rows["prosody"])
 
 
-def test_a_file_that_was_cut_short_is_computed_again(speaker, folder):
+def test_a_file_that_was_cut_short_is_computed_again(visit, folder):
     cache = FeatureCache(folder, SPEC, SETTINGS)
-    path, expected = cache.extract(speaker).files["audio"], cache.extract(speaker).segment(1).audio
+    path, expected = cache.extract(visit).files["audio"], cache.extract(visit).segment(1).audio
     path.write_bytes(path.read_bytes()[:-100])
-    assert torch.equal(cache.extract(speaker).segment(1).audio, expected)
+    assert torch.equal(cache.extract(visit).segment(1).audio, expected)

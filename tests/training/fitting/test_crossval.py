@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.features import QUIET, WIDTH, all_folds, cross_validation, segment, speakers
+from tests.support.features import QUIET, WIDTH, all_folds, cross_validation, segment, visits
 from voxscreen.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, segment_logits
-from voxscreen.models.features.extractor import POOLED
 from voxscreen.spec import Architecture
 from voxscreen.training import metrics
 from voxscreen.training.features.stored import write_tensors
@@ -16,7 +15,7 @@ from voxscreen.training.fitting.crossval import mean_logit
 
 @pytest.fixture(scope="module")
 def people(tmp_path_factory):
-    return speakers(tmp_path_factory.mktemp("features"))
+    return visits(tmp_path_factory.mktemp("features"))
 
 
 def first_fold(stored, folder, **settings):
@@ -30,32 +29,33 @@ def test_the_network_and_the_blend_both_learn_a_plain_signal(people, tmp_path, r
     run = cross_validation(people, tmp_path, recipe=recipe, device=device, max_epochs="3")
     folds = all_folds(run)
     predictions = run.predictions(folds)
-    assert sorted(each.speaker.id for each in predictions) == sorted(each.speaker.id for each in people)
+    assert sorted(each.visit.speaker for each in predictions) == sorted(each.visit.speaker for each in people)
     assert metrics.figures(predictions)["accuracy"].value >= 0.85
     network = [logit for fold in folds for logit in fold.record.network_logits]
-    assert metrics.auc([each.label for each in predictions], network).value >= 0.9
+    assert metrics.auc(predictions, network).value >= 0.9
 
 
 def test_labels_that_mean_nothing_give_chance_and_timid_probabilities(tmp_path):
-    run = cross_validation(speakers(tmp_path, count=60, signal=0), tmp_path, max_epochs="1")
-    predictions = run.predictions(all_folds(run))
-    auc = metrics.figures(predictions)["auc"]
-    assert auc.low < 0.5 < auc.high
+    predictions = []
+    for seed in range(4):
+        run = cross_validation(visits(tmp_path, count=40, signal=0, seed=seed), tmp_path, max_epochs="1")
+        predictions += run.predictions(all_folds(run))
+    assert metrics.auc(predictions).value == pytest.approx(0.5, abs=0.12)
     assert metrics.brier(predictions).value < 0.29
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_nothing_about_the_test_fold_reaches_a_weight_or_a_threshold(people, tmp_path, recipe):
     fold = first_fold(people, tmp_path / "a", recipe=recipe)
-    strangers = speakers(tmp_path, signal=-3, seed=1)
+    strangers = visits(tmp_path, signal=-3, seed=1)
     changed = list(people)
     for index in fold.split.test:
-        changed[index] = replace(strangers[index], speaker=replace(people[index].speaker, label=1))
+        changed[index] = replace(strangers[index], visit=replace(people[index].visit, label=1))
     other = first_fold(changed, tmp_path / "b", recipe=recipe)
-    scores = {"logits", "network_logits"}
+    scores = {"segment_logits", "network_logits"}
     assert other.weights.read_bytes() == fold.weights.read_bytes()
     assert other.record.model_dump(exclude=scores) == fold.record.model_dump(exclude=scores)
-    assert other.record.logits != fold.record.logits
+    assert other.record.segment_logits != fold.record.segment_logits
 
 
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(people, tmp_path):
@@ -76,29 +76,32 @@ def test_an_interrupted_run_keeps_its_finished_folds_and_ends_as_an_unbroken_one
 
 
 def test_a_changed_setting_or_label_is_never_answered_from_an_old_fold(people, tmp_path):
-    relabelled = [*people[:-1], replace(people[-1], speaker=replace(people[-1].speaker, label=0))]
+    relabelled = [*people[:-1], replace(people[-1], visit=replace(people[-1].visit, label=0))]
     folds = [first_fold(people, tmp_path), first_fold(people, tmp_path, reversal="1"), first_fold(relabelled, tmp_path)]
-    assert len({tuple(fold.record.logits) for fold in folds}) == 3
+    assert len({str(fold.record.segment_logits) for fold in folds}) == 3
 
 
 def test_the_papers_recipe_is_the_bare_network_with_the_one_half_rule(people, tmp_path):
     record = first_fold(people, tmp_path, recipe="paper").record
     assert record.thresholds == Thresholds(negative=0, positive=0)
-    assert record.logits == pytest.approx(record.network_logits, abs=0.01)
+    assert [*map(np.mean, record.segment_logits)] == pytest.approx(record.network_logits, abs=0.01)
 
 
 def test_a_segment_far_outside_the_corpus_counts_as_one_at_its_edge(people, tmp_path):
     run = cross_validation(people, tmp_path)
     model, usual = run.load(run.fold(run.splits[0], QUIET)), segment(0)
-    far, farther = (replace(usual, pooled={name: x + by for name, x in usual.pooled.items()}) for by in (20, 2000))
+    far, farther = (
+        replace(usual, pooled={name: x + by * (name != "ngrams") for name, x in usual.pooled.items()})
+        for by in (20, 2000)
+    )
     logits = segment_logits([model], [usual, far, farther])
     assert logits[0] < logits[1] == pytest.approx(logits[2])
 
 
 def test_the_heads_lean_less_on_what_recording_conditions_move(people, tmp_path):
     def rerecorded(stored):
-        path, rng = tmp_path / stored.speaker.id, np.random.default_rng(list(stored.speaker.id.encode()))
-        shifts = {name: torch.tensor(rng.normal(0, 8, (2, 1)) * np.eye(WIDTH)[0]) for name in POOLED["audio"]}
+        path, rng = tmp_path / stored.visit.speaker, np.random.default_rng(list(stored.visit.speaker.encode()))
+        shifts = {name: torch.tensor(rng.normal(0, 8, (2, 1)) * np.eye(WIDTH)[0]) for name in ("whisper", "prosody")}
         write_tensors(path, shifts)
         return replace(stored, shifts=path)
 
@@ -123,7 +126,7 @@ def test_a_fold_trained_on_one_device_scores_the_same_on_the_other(people, tmp_p
     fold = first_fold(people, tmp_path, device=trained_on)
     model = cross_validation(people, tmp_path, device=served_on).load(fold)
     logits = [mean_logit([model], people[index]) for index in fold.split.test]
-    assert logits == pytest.approx(fold.record.logits, abs=0.01)
+    assert logits == pytest.approx([*map(np.mean, fold.record.segment_logits)], abs=0.01)
 
 
 @pytest.mark.gpu

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from voxscreen.training.corpus.visits import Visit
 from voxscreen.training.fitting.familiar_range import fit_familiarity
 
 WIDTHS = {"whisper": 60, "prosody": 20, "text": 40}
@@ -15,7 +16,7 @@ def person(rng, label):
     count = rng.integers(1, 4)
     drawn = {name: rng.normal(size=width) + rng.normal(size=(count, width)) for name, width in WIDTHS.items()}
     pooled = {name: torch.tensor(0.5 * label + spread * rows) for name, rows in drawn.items()}
-    return SimpleNamespace(label=label, pooled=pooled)
+    return SimpleNamespace(visit=Visit(str(rng.random()), label), label=label, pooled=pooled)
 
 
 @pytest.mark.parametrize(("patients", "controls"), [(5, 5), (12, 12), (12, 70)])
@@ -37,7 +38,16 @@ def test_a_change_in_any_one_kind_of_feature_is_unfamiliar(name):
 
 
 def test_features_that_never_vary_still_give_finite_limits_that_cover_them():
-    same = [SimpleNamespace(label=number % 2, pooled={"text": torch.ones(2, 5)}) for number in range(10)]
+    same = [
+        SimpleNamespace(visit=Visit(str(number), 0), label=number % 2, pooled={"text": torch.ones(2, 5)})
+        for number in range(10)
+    ]
     familiarity = fit_familiarity(same)
     assert np.isfinite(familiarity.limits["text"])
     assert familiarity.covers({"text": torch.ones(1, 5) + 1e-5})
+
+
+def test_more_visits_of_the_same_speakers_do_not_narrow_the_range():
+    rng = np.random.default_rng(2)
+    people = [person(rng, number % 2) for number in range(12)]
+    assert fit_familiarity(3 * people).limits == pytest.approx(fit_familiarity(people).limits, rel=0.15)

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.features import QUIET, cross_validation, speakers
+from tests.support.features import QUIET, cross_validation, design, visits
 from voxscreen.training.config import Recipe
 from voxscreen.training.fitting.adversary import Adversary, reverse_gradient
 from voxscreen.training.fitting.batches import Loader, mixed_steps, speaker_steps
@@ -13,7 +13,7 @@ from voxscreen.training.fitting.fit import Epoch, network_logits, should_stop
 
 @pytest.fixture(scope="module")
 def people(tmp_path_factory):
-    return speakers(tmp_path_factory.mktemp("features"))
+    return visits(tmp_path_factory.mktemp("features"))
 
 
 @given(st.floats(0, 2))
@@ -26,7 +26,7 @@ def test_reversal_is_the_identity_forward_and_minus_lambda_backward(strength):
 
 
 def test_the_discriminator_descends_its_loss_while_the_features_climb_it():
-    adversary = Adversary(4, 16, [0, 1, 1], within_class=False)
+    adversary = Adversary(4, 16, np.arange(3), np.zeros(3, int))
     latent, who = torch.randn(3, 4, requires_grad=True), torch.arange(3)
     inputs = (latent, adversary.discriminator[0].weight)
     plain = torch.autograd.grad(torch.nn.functional.cross_entropy(adversary.discriminator(latent), who), inputs)
@@ -34,7 +34,7 @@ def test_the_discriminator_descends_its_loss_while_the_features_climb_it():
 
 
 def test_the_adversary_within_a_class_gains_nothing_from_the_label():
-    adversary = Adversary(4, 8, [0, 1, 1], within_class=True)
+    adversary = Adversary(4, 8, np.arange(3), np.array([0, 1, 1]))
     assert adversary(torch.randn(1, 4), torch.tensor([0]), 1).item() == 0
     assert adversary(torch.randn(1, 4), torch.tensor([1]), 1).item() > 0
 
@@ -63,7 +63,7 @@ def test_our_stopping_rule_waits_for_the_best_epoch_after_the_warm_up():
 
 
 def test_the_weights_kept_are_those_of_the_best_epoch(tmp_path):
-    noise = speakers(tmp_path, signal=0)
+    noise = visits(tmp_path, signal=0)
     run = cross_validation(noise, tmp_path, max_epochs="12", stop_patience="2")
     fold = run.fold(run.splits[0], QUIET)
     validation = [noise[index] for index in fold.split.validation]
@@ -83,7 +83,7 @@ def test_an_epoch_of_algorithm_1_takes_each_speaker_whole_and_once(people):
 
 def test_mixed_steps_balance_the_classes(people):
     lopsided = [each for each in people if each.label] + people[:1]
-    for step in mixed_steps(lopsided, 8, np.random.default_rng(0)):
+    for step in mixed_steps(lopsided, design([each.label for each in lopsided]), 8, np.random.default_rng(0)):
         assert sum(lopsided[index].label for index, _ in step) == 4
 
 
@@ -94,3 +94,15 @@ def test_features_past_the_memory_budget_are_read_from_disk_each_time(people, tm
     assert run.loader.load(people[0], 0) is run.loader.load(people[0], 0)
     assert streamed.loader.load(people[0], 0) is not streamed.loader.load(people[0], 0)
     assert streamed.fold(run.splits[0], QUIET).record == run.fold(run.splits[0], QUIET).record
+
+
+def test_a_visit_whose_site_is_not_given_costs_the_adversary_nothing():
+    adversary = Adversary(4, 8, np.array([0, 1, -1]), np.zeros(3, int))
+    assert adversary(torch.randn(2, 4), torch.tensor([2, 2]), 1).item() == 0
+
+
+def test_mixed_steps_balance_the_classes_within_each_site(people):
+    sites = np.array([each.label ^ (number < 4) for number, each in enumerate(people)])
+    tied, rng = design([each.label for each in people], sites), np.random.default_rng(0)
+    drawn = np.array([index for _ in range(20) for step in mixed_steps(people, tied, 16, rng) for index, _ in step])
+    assert np.mean(sites[drawn] == tied.labels[drawn]) == pytest.approx(0.5, abs=0.1)

@@ -1,73 +1,83 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
-from voxscreen.training.config import Recipe
-from voxscreen.training.fitting.decision import choose_thresholds, network_share
-from voxscreen.training.fitting.heads import fit_heads
+from tests.support.features import design
+from voxscreen.models.features.ngrams import describe_ngrams
+from voxscreen.training.corpus.visits import Visit
+from voxscreen.training.domains import Design
+from voxscreen.training.fitting.heads import fit_head, fit_ngram_head
 
 
-def pooled(labels, signal, width, seed):
+def pooled(shifts, width, seed):
     rng = np.random.default_rng(seed)
-    return [100 + 5 * (rng.normal(size=(3, width)) + signal * label) for label in labels]
+    return [100 + 5 * (rng.normal(size=(3, width)) + shift) for shift in shifts]
 
 
-def logits(heads, features):
-    means = {name: np.stack(speakers).clip(*heads.bounds[name]).mean(axis=1) for name, speakers in features.items()}
-    return sum(means[name] @ weights for name, weights in heads.weights.items()) + heads.bias
+def fitted(visits, known):
+    return fit_head(visits, [rows[:0] for rows in visits], known, seed=0)
 
 
-def test_only_a_head_with_signal_earns_a_place_and_new_speakers_get_true_probabilities():
-    def features(labels, seed):
-        constant = [np.full((3, 4), 0.1)] * len(labels)
-        return {"good": pooled(labels, 0.25, 20, seed), "noise": pooled(labels, 0, 200, seed + 1), "constant": constant}
-
-    labels, new_labels = np.arange(120) % 3 // 2, np.arange(4000) % 2
-    heads = fit_heads(features(labels, 0), labels, seed=0)
-    assert heads.shares["good"] > 0.8
-    assert heads.shares["constant"] == 0
-    probabilities = expit(logits(heads, features(new_labels, 2)))
-    for low, high in ((0, 0.25), (0.25, 0.75), (0.75, 1)):
-        band = (low <= probabilities) & (probabilities < high)
-        assert new_labels[band].mean() == pytest.approx(probabilities[band].mean(), abs=0.1)
+def scores(head, visits):
+    return np.array([rows.clip(*head.bounds).mean(axis=0) for rows in visits]) @ head.weights + head.bias
 
 
 def test_three_speakers_of_each_class_with_one_segment_each_are_enough():
     labels = np.arange(6) % 2
-    features = {"good": [rows[:1] for rows in pooled(labels, 3, 10, 0)]}
-    assert ((logits(fit_heads(features, labels, seed=0), features) > 0) == labels).all()
+    visits = [rows[:1] for rows in pooled(3 * labels, 10, 0)]
+    assert ((scores(fitted(visits, design(labels)), visits) > 0) == labels).all()
 
 
 def test_a_feature_that_only_a_stray_segment_moves_gets_no_say():
     labels = np.arange(24) % 2
-    speakers = [np.c_[rows, np.full(3, 1 / 6)] for rows in pooled(labels, 1, 5, 0)]
-    speakers[1][0, -1] = 0.17
-    heads = fit_heads({"wording": speakers}, labels, seed=0)
-    unpunctuated = [rows * [1, 1, 1, 1, 1, 0] for rows in speakers]
-    assert logits(heads, {"wording": unpunctuated}) == pytest.approx(logits(heads, {"wording": speakers}))
+    visits = [np.c_[rows, np.full(3, 1 / 6)] for rows in pooled(labels, 5, 0)]
+    visits[1][0, -1] = 0.17
+    head = fitted(visits, design(labels))
+    assert scores(head, [rows * [1, 1, 1, 1, 1, 0] for rows in visits]) == pytest.approx(scores(head, visits))
 
 
-def test_a_few_validation_speakers_move_the_networks_share_little_and_many_move_it_far():
-    def share(count, network):
-        labels = np.arange(count) % 2
-        return network_share(network * (2.0 * labels - 1), 2.0 * labels - 1, labels, fitted=60)
-
-    assert share(200, -1) < 0.05 < 0.2 < share(4, -1) < share(4, 3) < 0.45 < 0.6 < share(200, 3)
+def test_features_that_never_vary_give_a_head_that_says_nothing():
+    head = fitted([np.full((3, 4), 0.1)] * 12, design(np.arange(12) % 2))
+    assert not (head.held_out.any() or head.weights.any() or head.bias)
 
 
-@given(st.integers(3, 60), st.floats(0, 8), st.floats(0, 3), st.floats(0, 0.5), st.integers(0, 99))
-def test_the_indeterminate_band_is_bounded(size, gap, spread, bound, seed):
-    labels = np.arange(2 * size) % 2
-    scores = np.random.default_rng(seed).normal(gap * (labels - 0.5), spread)
-    thresholds = choose_thresholds(scores, labels, Recipe(target_sensitivity=0.9, max_indeterminate=bound))
-    assert thresholds.negative <= min(thresholds.positive, 0)
-    assert np.mean([thresholds.decide(score) == "indeterminate" for score in scores]) <= bound
+def test_held_out_scores_do_not_know_a_speaker_by_their_other_visits():
+    rng = np.random.default_rng(0)
+    voices = np.repeat(rng.normal(size=(60, 200)), 3, axis=0)
+    known = Design.of([Visit(str(number // 3), number // 3 % 2) for number in range(180)])
+    assert roc_auc_score(known.labels, fitted(pooled(voices, 200, 1), known).held_out) < 0.7
 
 
-@pytest.mark.parametrize("target", [0.85, 0.95])
-def test_the_target_sensitivity_holds_on_new_patients(target):
-    rng, labels = np.random.default_rng(0), np.arange(2000) % 2
-    thresholds = choose_thresholds(rng.normal(labels - 0.5), labels, Recipe(target_sensitivity=target))
-    assert np.mean(rng.normal(0.5, 1, 5000) > thresholds.negative) == pytest.approx(target, abs=0.02)
+@pytest.mark.parametrize("kind", ["site", "interviewer"])
+@pytest.mark.parametrize("width", [20, 400])
+def test_a_blind_head_loses_under_half_as_much_when_the_tie_to_a_domain_is_reversed(kind, width):
+    labels, losses = np.arange(60) % 2, []
+    usual = labels ^ (np.arange(60) < 12)
+    for seed in range(5):
+        signal, room = np.random.default_rng(seed).normal(size=(2, width)) / np.sqrt(width)
+
+        def heard(domains, seed, signal=signal, room=room):
+            return pooled(np.outer(labels, 1.5 * signal) + np.outer(domains, 5 * room), width, seed)
+
+        visits = [Visit(str(n), labels[n], **{kind: f"room {usual[n]}"}) for n in range(60)]
+        heads = [fitted(heard(usual, 0), Design.of(visits, blind=blind)) for blind in (False, True)]
+        aucs = [[roc_auc_score(labels, scores(head, heard(tie, 1))) for tie in (usual, 1 - usual)] for head in heads]
+        losses.append([aucs[0][0] - reversed_ for _, reversed_ in aucs])
+    plain, blind = np.mean(losses, axis=0)
+    assert plain > 0.2
+    assert blind < plain / 2
+
+
+def test_a_domain_that_has_only_one_class_changes_nothing():
+    labels = np.arange(30) % 2
+    visits = pooled(labels, 10, 0)
+    assert fitted(visits, design(labels, labels)).weights == pytest.approx(fitted(visits, design(labels)).weights)
+
+
+def test_the_ngram_head_learns_spellings_and_gives_no_weight_to_a_rare_name():
+    labels = np.arange(20) % 2
+    texts = [("Sto benissimo oggi", "Sono stanchissima oggi")[label] for label in labels]
+    texts[1] += " Wyzquk"
+    head = fit_ngram_head(describe_ngrams(texts), design(labels), seed=0)
+    rested, tired, name = describe_ngrams(["tutto bene", "così stanca", "Wyzquk"]) @ head.weights
+    assert rested < name == 0 < tired

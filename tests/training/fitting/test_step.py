@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.support.features import WIDTH, segment
+from tests.support.features import WIDTH, design, segment
 from voxscreen.models.network import Network, sequences
 from voxscreen.spec import Architecture
 from voxscreen.training.config import Recipe
@@ -17,7 +17,7 @@ def losses(device, *, precision="float32", fill=False):
     torch.manual_seed(0)
     network = Network(ARCHITECTURE, {"audio": WIDTH, "text": WIDTH}).to(device)
     recipe = Recipe(learning_rate=3e-3, precision=precision, within_class=True)
-    trainer = Trainer(network, [0, 1, 0, 1], recipe, device)
+    trainer = Trainer(network, design([0, 1, 0, 1], sites="aabb"), recipe, device)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(trainer.optimiser, factor=1e-6, patience=11)
     found = []
     for step in range(20):

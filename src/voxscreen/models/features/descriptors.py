@@ -4,8 +4,10 @@ import itertools
 import re
 
 import numpy as np
+import regex
 from scipy import fft
 
+from voxscreen.models.features.words import split_words
 from voxscreen.spec import SAMPLE_RATE
 
 _WINDOW = SAMPLE_RATE * 40 // 1000
@@ -19,6 +21,23 @@ _BAND_EDGES_HZ = (60, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 5000, 7000)
 _STRETCH = 20  # words, within which variety is counted so that it does not fall with length
 _LONGEST_WORD = 12
 _TINY = 1e-10
+_SENTENCE_END = regex.compile(r"\w[\p{Sentence_Terminal}…]")
+_CLAUSE_END = regex.compile(r"\w[\p{Terminal_Punctuation}--\p{Sentence_Terminal}]", regex.VERSION1)
+_IN_ANY_SCRIPT = (split_words, _SENTENCE_END.findall, _CLAUSE_END.findall)
+_IN_SPACED_SCRIPTS = tuple(re.compile(pattern).findall for pattern in (r"\w+", r"\w[.?!…]", r"\w[,;:]"))
+
+_STATISTICS = ("mean", "deviation", "median", "low_spread", "high_spread")
+_SPREADS = ("pitch_st", "pitch_step_st", "periodicity", "level_db", "level_step_db", "log_voiced_run", "log_pause")
+_BANDS = [f"band_{low}_{high}_hz_db" for low, high in itertools.pairwise(_BAND_EDGES_HZ)]
+NAMES = {
+    "prosody": [
+        *(f"{name}_{statistic}" for name in _SPREADS for statistic in _STATISTICS),
+        *("sounding_share", "voiced_share", "voiced_runs_per_frame"),
+        *(f"{name}_{statistic}" for statistic in _STATISTICS[:2] for name in _BANDS),
+    ],
+    "wording": ["log_word_rate", "word_variety", "word_length", "repeats", "sentences_per_word", "clauses_per_word"],
+}
+"""Of each function's values, in order."""
 
 
 def describe_prosody(samples: np.ndarray) -> np.ndarray:
@@ -53,9 +72,11 @@ def describe_prosody(samples: np.ndarray) -> np.ndarray:
     )
 
 
-def describe_wording(text: str, filled: float) -> np.ndarray:
+def describe_wording(text: str, filled: float, *, any_script: bool) -> np.ndarray:
     """The rate of speech, and the variety and length of words and sentences. `filled` is the unpadded share."""
-    words = re.findall(r"\w+", text.casefold())
+    words, sentences, clauses = (
+        find(text.casefold()) for find in (_IN_ANY_SCRIPT if any_script else _IN_SPACED_SCRIPTS)
+    )
     count = max(len(words), 1)
     stretches = [words[at : at + _STRETCH] for at in range(max(1, len(words) - _STRETCH + 1))]
     return np.array(
@@ -64,8 +85,8 @@ def describe_wording(text: str, filled: float) -> np.ndarray:
             np.mean([len(set(stretch)) for stretch in stretches]) / min(count, _STRETCH),
             min(sum(map(len, words)) / count, _LONGEST_WORD),
             sum(first == second for first, second in itertools.pairwise(words)) / count,
-            len(re.findall(r"\w[.?!…]", text)) / count,
-            len(re.findall(r"\w[,;:]", text)) / count,
+            len(sentences) / count,
+            len(clauses) / count,
         ],
         dtype=np.float32,
     )

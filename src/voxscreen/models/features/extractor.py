@@ -14,14 +14,17 @@ from torch import Tensor, nn
 
 from voxscreen.errors import BadInput, ModelUnavailable
 from voxscreen.models.device import choose_device
+from voxscreen.models.features.dam import Dam, locate
 from voxscreen.models.features.descriptors import describe_prosody, describe_wording
 from voxscreen.models.features.mel import LogMel
+from voxscreen.models.features.ngrams import describe_ngrams
+from voxscreen.models.features.words import in_one_script
 from voxscreen.models.pretrained import fetch
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
 
-POOLED = {"audio": ("whisper", "prosody"), "text": ("text", "wording")}
-"""The names of each modality's pooled vectors."""
+POOLED = {"audio": ("whisper", "prosody", "clinical"), "text": ("text", "wording", "ngrams")}
+"""The names of each modality's pooled vectors. Only a spec with a clinical encoder gives `clinical`."""
 
 _MOST_TOKENS = 512
 
@@ -38,10 +41,12 @@ class SegmentFeatures:
     """(tokens, width)"""
     pooled: dict[str, Tensor] = field(default_factory=dict)
     """A vector for each linear head."""
+    clinical_states: Tensor | None = None
+    """What the clinical encoder's own score is made from."""
 
 
 def pool_audio(piece: np.ndarray, whisper_states: Tensor) -> dict[str, Tensor]:
-    """Return the vectors that the audio heads read of one unpadded piece."""
+    """Return the vectors of one unpadded piece that cost little beside its transcription."""
     return {"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))}
 
 
@@ -66,13 +71,27 @@ class FeatureExtractor:
                 segments = [self._hear(piece) for piece in pieces]
             for segment, vectors in zip(segments, pooled, strict=True):
                 segment.pooled = vectors
+            for segment, piece in zip(segments, pieces, strict=True) if self._spec.clinical_encoder else ():
+                segment.clinical_states = self._clinical_encoder.encode(piece)
+                segment.pooled["clinical"] = self._clinical_encoder.scores(segment.clinical_states)
         if self._spec.modality != "audio":
             filled = [1.0] * len(texts) if pieces is None else [len(piece) / self._length for piece in pieces]
             for segment, text, share, (last, blended) in zip(segments, texts, filled, self._read(texts), strict=True):
                 segment.text = last
                 segment.pooled["text"] = blended.mean(dim=0)
-                segment.pooled["wording"] = torch.from_numpy(describe_wording(text, share))
+                wording = describe_wording(text, share, any_script=self._spec.any_script)
+                segment.pooled["wording"] = torch.from_numpy(wording)
+                segment.pooled["ngrams"] = torch.from_numpy(describe_ngrams([text])[0])
         return segments
+
+    def written(self, text: str) -> str:
+        """Return a transcript as the model reads it."""
+        return in_one_script(text, self._spec.language) if self._spec.any_script else text
+
+    def clinical_score(self, segments: Sequence[SegmentFeatures]) -> float | None:
+        """The clinical encoder's own score of depression, over all of one visit's segments."""
+        states = [each.clinical_states for each in segments if each.clinical_states is not None]
+        return float(self._clinical_encoder.scores(torch.stack(states).mean(dim=0))[0]) if states else None
 
     def _hear(self, piece: np.ndarray) -> SegmentFeatures:
         padded = np.pad(piece, (0, self._length - len(piece)))
@@ -108,6 +127,11 @@ class FeatureExtractor:
     @cached_property
     def _log_mel(self) -> LogMel:
         return LogMel(self._spec).to(self._device)
+
+    @cached_property
+    def _clinical_encoder(self) -> Dam:
+        assert self._spec.clinical_encoder is not None
+        return Dam(locate(self._spec.clinical_encoder)).to(self._device)
 
     @cached_property
     def _audio_model(self) -> tuple[Any, nn.Module]:

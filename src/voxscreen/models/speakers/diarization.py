@@ -31,6 +31,8 @@ class Diarization:
     embeddings: Embeddings
     sampled: int | None = None
     """Which voice is that of the sample, if one was given and one voice clearly is."""
+    overlapping: bool = False
+    """Whether people are heard to talk at once."""
 
 
 def diarize(samples: Samples, voiced: Mask, encoder: Encoder, sample: Embeddings | None = None) -> Diarization:
@@ -39,7 +41,8 @@ def diarize(samples: Samples, voiced: Mask, encoder: Encoder, sample: Embeddings
     segmentation = segment(samples, voiced)
     windows = Windows.of(samples, to_spans(voiced), encoder)
     labels = cluster(windows, encoder)
-    alone = not labels.any() and segmentation.likely_overlap[voiced].sum() <= _TELLING_OVERLAP * voiced.sum()
+    overlapping = bool(segmentation.likely_overlap[voiced].sum() > _TELLING_OVERLAP * voiced.sum())
+    alone = not (labels.any() or overlapping)
     if sample is not None and (recognised := _recognise(windows, sample, encoder)):
         cosines, sampled = recognised[0], None if alone else recognised[1]  # it may be the clinician in two moods
     elif labels.any():
@@ -47,14 +50,14 @@ def diarize(samples: Samples, voiced: Mask, encoder: Encoder, sample: Embeddings
     else:
         turns = timeline.subtract([(0, length_s)], to_spans(segmentation.overlapped(in_conversation=not alone)))
         may_be_sampled = sample is not None and _cosine(windows.embeddings, sample) > encoder.recognised - _DOUBT
-        return Diarization([turns], bool(alone), windows.embeddings, 0 if may_be_sampled else None)
+        return Diarization([turns], alone, windows.embeddings, 0 if may_be_sampled else None, overlapping)
 
     by_frame = _by_frame(windows, cosines, segmentation)
     overlapped = segmentation.overlapped(in_conversation=True)
     found = [_turns(by_frame, voice, voiced, overlapped, length_s) for voice in range(cosines.shape[1])]
     order = sorted((voice for voice, turns in enumerate(found) if turns), key=lambda voice: found[voice][0])
     place = order.index(sampled) if sampled in order else None
-    return Diarization([found[voice] for voice in order], False, windows.embeddings, place)
+    return Diarization([found[voice] for voice in order], False, windows.embeddings, place, overlapping)
 
 
 def _recognise(windows: Windows, sample: Embeddings, encoder: Encoder) -> tuple[NDArray[np.float64], int] | None:

@@ -52,6 +52,8 @@ class Patient:
     """None if a person must choose among the `voices`."""
     voices: list[Voice] = field(default_factory=list)
     warnings: list[Caution] = field(default_factory=list)
+    overlapping: bool = False
+    """Whether the `voices` among which a person must choose are heard to talk at once."""
 
 
 def find_patient(audio: CleanAudio, activity: Activity, selection: Selection, settings: ScoringSettings) -> Patient:
@@ -119,7 +121,7 @@ def _by_voice(audio: CleanAudio, activity: Activity, clinician: BinaryIO | None,
         for number, turns in enumerate(found.turns, start=1)
     ]
     if found.sampled is None or len(voices) != 2:
-        return Patient(None, voices, warnings)
+        return Patient(None, voices, warnings, found.overlapping)
     patient = voices[1 - found.sampled]
     patient.role, voices[found.sampled].role = "patient", "clinician"
     return Patient(patient.turns, voices)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from voxscreen.estimates import Estimate
 from voxscreen.models.network import collate
+from voxscreen.training.corpus.visits import count_speakers
 from voxscreen.training.fitting.crossval import CrossValidation, Fold
 from voxscreen.training.metrics import bounded_mean
 
@@ -32,7 +33,11 @@ def probe_speakers(run: CrossValidation, fold: Fold, progress: Progress) -> Prob
     recipe = run.config.recipe
     twin = run.fold(fold.split, progress, recipe.model_copy(update={"adversary": not recipe.adversary}))
     with_, without = (fold, twin) if recipe.adversary else (twin, fold)
-    return Probe(len(fold.split.fit), _identify(run, with_), _identify(run, without))
+    return Probe(
+        count_speakers(run.visits[index].visit for index in fold.split.fit),
+        _identify(run, with_),
+        _identify(run, without),
+    )
 
 
 @torch.no_grad()
@@ -41,14 +46,16 @@ def _identify(run: CrossValidation, fold: Fold) -> Estimate:
     featurizer = run.load(fold).network.featurizer
     earlier, later, owners = [], [], []
     for index in fold.split.fit:
-        speaker = run.speakers[index]
-        segments = [run.loader.load(speaker, number) for number in range(min(len(speaker), _MOST_SEGMENTS))]
+        visit = run.visits[index]
+        segments = [run.loader.load(visit, number) for number in range(min(len(visit), _MOST_SEGMENTS))]
         halves = [{name: each[name].chunk(2)[half] for name in each} for each in segments for half in (0, -1)]
         first, second = featurizer(collate(halves, run.loader.device)).cpu().chunk(2)
         earlier.append(first)
         later.append(second)
-        owners += [index] * len(segments)
+        owners += [visit.visit.speaker] * len(segments)
     classifier = make_pipeline(StandardScaler(), RidgeClassifier(alpha=featurizer.width / 10))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that there are many classes for the rows
         named = classifier.fit(np.concatenate(earlier), owners).predict(np.concatenate(later))
-    return bounded_mean(np.mean(named == owners), len(fold.split.fit))  # one speaker's excerpts are not independent
+    return bounded_mean(
+        np.mean(named == np.array(owners)), len(set(owners))
+    )  # one speaker's excerpts are not independent

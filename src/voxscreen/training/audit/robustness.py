@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import av
@@ -14,9 +15,9 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
-from voxscreen.training.features.cache import FeatureCache
 from voxscreen.training.fitting.crossval import mean_logit
-from voxscreen.training.metrics import Prediction, proportion
+from voxscreen.training.metrics import Prediction, bounded_mean
+from voxscreen.training.workspace import Features
 
 _BIT_RATE = 16_000
 _TELEPHONE_HZ = (300, 3400)
@@ -27,6 +28,7 @@ _NOISE_BELOW_SPEECH_DB = 15
 class Robustness:
     speakers: int
     refused: int
+    """By the checks that the service makes of an upload."""
     flipped: Estimate | None
     """Of those who were scored, the share that crossed one half."""
 
@@ -59,20 +61,20 @@ def audit_robustness(
     models: Mapping[str, Sequence[FoldModel]],
     *,
     count: int,
-    cache: FeatureCache,
+    features: Features,
     progress: Progress,
 ) -> dict[str, Robustness]:
-    """Score up to `count` speakers again, each with the `models` of the fold that was tested on them."""
-    heard = sorted((each for each in predictions if each.speaker.recordings), key=lambda each: each.speaker.digest)
-    chosen = heard[:count]  # digests are as good as random
+    """Score a visit of up to `count` speakers again, each with the `models` of the fold that was tested on them."""
+    heard = (each for each in predictions if each.visit.recordings and each.visit.name not in features.too_brief)
+    in_order = sorted(heard, key=lambda each: each.visit.digest)  # digests are as good as random
+    chosen = list({each.visit.speaker: each for each in in_order}.values())[:count]
     found = {}
     for degrade in (lossy_coding, telephone, noise) if chosen else ():
         flips = []
         for each in progress.track(chosen, description=f"Robustness: {degrade.__name__.replace('_', ' ')}"):
-            try:
-                degraded = cache.extract(each.speaker, degrade)
-            except Unscorable:
-                continue
-            flips.append((mean_logit(models[each.fold], degraded) > 0) != (each.mean_logit > 0))
-        found[degrade.__name__] = Robustness(len(chosen), len(chosen) - len(flips), proportion(sum(flips), len(flips)))
+            with suppress(Unscorable):
+                degraded = features.cache.extract(each.visit, degrade, features.min_bandwidth_hz)
+                flips.append((mean_logit(models[each.fold], degraded) > 0) != (each.mean_logit > 0))
+        flipped = bounded_mean(sum(flips) / len(flips), len(flips)) if flips else None
+        found[degrade.__name__] = Robustness(len(chosen), len(chosen) - len(flips), flipped)
     return found

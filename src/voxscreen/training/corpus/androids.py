@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from voxscreen.errors import BadInput
 from voxscreen.tables import read_rows
-from voxscreen.training.corpus.speakers import Corpus, File, Recording, Speaker, natural_order, read_file
+from voxscreen.training.corpus.files import File, read_file
+from voxscreen.training.corpus.visits import Corpus, Recording, Visit, natural_order
 
 LAYOUT = "Androids"
 _TERMS = (
@@ -29,7 +30,7 @@ def read_androids(files: Mapping[str, File]) -> Corpus:
     clips = defaultdict(list)
     for name in sorted(files, key=natural_order):
         if clip := _CLIP.fullmatch(name):
-            clips[clip["id"]].append(Recording(files[name]))
+            clips[clip["id"]].append(Recording(files[name], patient_speech="all"))
     folds: dict[str, str] = {}
     with corpus.collecting():
         folds = _interview_folds(files, corpus)
@@ -38,10 +39,10 @@ def read_androids(files: Mapping[str, File]) -> Corpus:
     for id_, recordings in clips.items():
         parts = re.fullmatch(_ID, id_)
         assert parts is not None
-        speaker = Speaker(id_, int(parts["group"] == "P"), recordings, fold=folds.get(id_))
-        speaker.sex = "male" if parts["sex"] == "M" else "female"
-        speaker.age = float(parts["age"]) if parts["age"].isdigit() else None
-        corpus.speakers.append(speaker)
+        visit = Visit(id_, int(parts["group"] == "P"), recordings, fold=folds.get(id_))
+        visit.sex = "male" if parts["sex"] == "M" else "female"
+        visit.age = float(parts["age"]) if parts["age"].isdigit() else None
+        corpus.visits.append(visit)
     return corpus
 
 

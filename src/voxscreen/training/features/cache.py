@@ -1,34 +1,36 @@
-"""Computes each speaker's features once, through the path that serving uses, and keeps them on disk.
+"""Computes each visit's features once, through the path that serving uses, and keeps them on disk.
 
 Transcripts, audio features and text features are stored apart, each under the part of the spec that decides it.
 So a new text model transcribes nothing, and an ablation computes nothing.
 """
 
 import hashlib
+import io
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.io import wavfile
 from torch import Tensor
 
 from voxscreen import timeline
 from voxscreen.models.audio.decode import decode
-from voxscreen.models.features.extractor import POOLED, FeatureExtractor, SegmentFeatures, pool_audio
+from voxscreen.models.features.extractor import FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.segments import spoken_pieces
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.speech import Speech, find_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
+from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
-from voxscreen.spec import Spec
-from voxscreen.training.corpus.speakers import Speaker, open_file
+from voxscreen.spec import SAMPLE_RATE, Spec
+from voxscreen.training.corpus.visits import Visit
 from voxscreen.training.features.augmentation import rerecord
 from voxscreen.training.features.stored import (
-    SpeakerFeatures,
+    VisitFeatures,
     fingerprint,
     read_features,
     read_notes,
@@ -36,14 +38,15 @@ from voxscreen.training.features.stored import (
     write_features,
     write_tensors,
 )
+from voxscreen.training.features.voices import VoiceCache, for_training
+from voxscreen.training.voices.hearing import decode_visit
 
 Degrade = Callable[[np.ndarray], np.ndarray]
 
-_MIN_SPEECH_S = 5  # a speaker too brief for a screening still has a segment to learn from
 _HEARING = {"language", "whisper_model", "max_tokens"}
 _DECIDED_BY = {
-    "audio": _HEARING | {"segment_s", "audio_model", "n_fft", "hop_length", "n_mels"},
-    "text": _HEARING | {"segment_s", "text_model"},
+    "audio": _HEARING | {"segment_s", "audio_model", "clinical_encoder", "any_script", "n_fft", "hop_length", "n_mels"},
+    "text": _HEARING | {"segment_s", "text_model", "any_script"},
 }
 
 
@@ -54,27 +57,29 @@ class FeatureCache:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
         self._spec = spec
-        self._settings = settings.model_copy(update={"min_speech_s": min(settings.min_speech_s, _MIN_SPEECH_S)})
+        self._settings = for_training(settings)
+        self.voices = VoiceCache(folder, settings)
         self._preprocessors: dict[str, Preprocessor] = {}
 
-    def extract(self, speaker: Speaker, degrade: Degrade | None = None) -> SpeakerFeatures:
-        """Raises `Unscorable`. `degrade` changes the speech first, and its name is part of the key."""
-        source = (speaker.digest, degrade and degrade.__name__)
+    def extract(self, visit: Visit, degrade: Degrade | None = None, min_bandwidth_hz: float = 0) -> VisitFeatures:
+        """Raises `Unscorable`. `degrade` changes the speech first, which must then have `min_bandwidth_hz`."""
+        source = (self._source(visit), degrade and (degrade.__name__, min_bandwidth_hz))
         modalities = list(_DECIDED_BY) if self._spec.modality == "both" else [self._spec.modality]
         files = {modality: self._path(modality, _DECIDED_BY[modality], source) for modality in modalities}
         if missing := {modality: path for modality, path in files.items() if read_notes(path) is None}:
-            if speaker.texts:
-                write_features(missing, self._read(speaker.texts), speaker.texts, {})
+            if visit.texts:
+                texts = list(map(self.extractor.written, visit.texts))
+                write_features(missing, self._read(texts), texts)
             else:
-                self._compute(speaker, missing, degrade)
-        return read_features(speaker, files)
+                self._compute(visit, missing, degrade, min_bandwidth_hz)
+        return read_features(visit, files)
 
-    def rerecorded(self, stored: SpeakerFeatures, count: int) -> SpeakerFeatures:
-        """Add how `count` other recording conditions move the segment in which the speaker says most."""
-        speaker = stored.speaker
-        path = self._path("shifts", _HEARING | {"segment_s"}, (speaker.digest, count))
+    def rerecorded(self, stored: VisitFeatures, count: int) -> VisitFeatures:
+        """Add how `count` other recording conditions move the segment with the most speech."""
+        visit = stored.visit
+        path = self._path("shifts", _HEARING | {"segment_s"}, (self._source(visit), count))
         if read_notes(path) is None:
-            speech = _find_speech(speaker, self._settings)
+            speech = self._speech(visit)
             pieces = spoken_pieces(speech, self._spec.segment_s)
             number = max(range(len(pieces)), key=lambda number: pieces[number].speech_s)
             samples = pieces[number].samples(speech)
@@ -82,10 +87,10 @@ class FeatureCache:
                 plain = stored.pooled_of(number)
             else:  # some were left out, so the stored rows have other numbers
                 plain = pool_audio(samples, self.listen(samples))
-            rng = np.random.default_rng(list(speaker.digest.encode()))
+            rng = np.random.default_rng(list(visit.digest.encode()))
             copies = (rerecord(samples, rng) for _ in range(count))
             pooled = [pool_audio(copy, self.listen(copy)) for copy in copies]
-            shifts = {name: torch.stack([each[name] for each in pooled]) - plain[name] for name in POOLED["audio"]}
+            shifts = {name: torch.stack([each[name] for each in pooled]) - plain[name] for name in pooled[0]}
             write_tensors(path, shifts, {"segment": number})
         return replace(stored, shifts=path)
 
@@ -98,17 +103,51 @@ class FeatureCache:
         batches = (texts[at : at + size] for at in range(0, len(texts), size))
         return [segment for batch in batches for segment in self.extractor.extract(None, batch, None)]
 
-    def _compute(self, speaker: Speaker, files: dict[str, Path], degrade: Degrade | None) -> None:
-        speech = _find_speech(speaker, self._settings)
+    def _compute(self, visit: Visit, files: dict[str, Path], degrade: Degrade | None, min_bandwidth_hz: float) -> None:
+        speech = self._speech(visit)
         if degrade:
-            speech = replace(speech, samples=degrade(speech.samples.astype(np.float32)).astype(np.float16))
+            speech = self._uploaded(degrade(speech.samples.astype(np.float32)), min_bandwidth_hz)
         modality = "both" if len(files) > 1 else next(iter(files))
         if modality not in self._preprocessors:
             spec = self._spec.model_copy(update={"modality": modality})
             self._preprocessors[modality] = Preprocessor(spec, self._settings, self._transcribe)
+            if modality == self._spec.modality:
+                self._preprocessors[modality].extractor = self.extractor  # a large text model is loaded only once
         segments = [segment for batch in self._preprocessors[modality].batches(speech) for segment in batch]
         measures = {"audio_s": speech.audio_s, "speech_s": speech.speech_s, **asdict(speech.quality)}
-        write_features(files, [each.features for each in segments], [each.transcript for each in segments], measures)
+        features = [each.features for each in segments]
+        write_features(
+            files,
+            features,
+            [each.transcript for each in segments],
+            measures=measures,
+            times=[timeline.rounded((each.start_s, each.end_s)) for each in segments],
+            clinical_score=self._preprocessors[modality].extractor.clinical_score(features),
+        )
+
+    def _source(self, visit: Visit) -> object:
+        if visit.texts:
+            return visit.digest
+        selection = self._selection(visit)
+        return visit.digest, selection.turns, selection.channel
+
+    def _selection(self, visit: Visit) -> Selection:
+        if (turns := self.voices.hear(visit).turns) is None:
+            raise Unscorable("several_speakers", "It is not clear that only the patient speaks.")
+        return Selection(visit.recordings[0].patient_speech, turns, chosen=True)
+
+    def _speech(self, visit: Visit) -> Speech:
+        """Any bandwidth passes here, since its limit depends on the whole corpus."""
+        return find_speech(
+            decode_visit(visit, self._settings), self._selection(visit), self._settings, min_bandwidth_hz=0
+        )
+
+    def _uploaded(self, samples: np.ndarray, min_bandwidth_hz: float) -> Speech:
+        """Take degraded speech through the checks that an upload would meet."""
+        file = io.BytesIO()
+        wavfile.write(file, SAMPLE_RATE, (0.9 * samples / np.abs(samples).max()).astype(np.float32))
+        audio = decode([file], max_s=self._settings.max_audio_s)
+        return find_speech(audio, Selection("all"), self._settings, min_bandwidth_hz)
 
     def _transcribe(self, pieces: Sequence[np.ndarray], speech_s: Sequence[float]) -> list[Transcription]:
         heard = [hashlib.sha256(piece.tobytes()).hexdigest() for piece in pieces]
@@ -131,18 +170,3 @@ class FeatureCache:
     @cached_property
     def extractor(self) -> FeatureExtractor:
         return FeatureExtractor(self._spec, self._settings)
-
-
-def _find_speech(speaker: Speaker, settings: ScoringSettings) -> Speech:
-    """Any bandwidth passes here, since its limit depends on the whole corpus."""
-    with ExitStack() as stack:
-        files = [stack.enter_context(open_file(recording.file)) for recording in speaker.recordings]
-        audio = decode(files, max_s=settings.max_audio_s)
-    if all(recording.turns is None for recording in speaker.recordings):
-        return find_speech(audio, Selection("all"), settings, min_bandwidth_hz=0)
-    turns = []
-    ends_s = [*audio.starts_s[1:], audio.seconds]
-    for recording, start_s, end_s in zip(speaker.recordings, audio.starts_s, ends_s, strict=True):
-        own = [(0, end_s - start_s)] if recording.turns is None else recording.turns
-        turns += timeline.intersect([(start_s + start, start_s + end) for start, end in own], [(start_s, end_s)])
-    return find_speech(audio, Selection(turns=turns), settings, min_bandwidth_hz=0)

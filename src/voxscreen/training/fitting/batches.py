@@ -9,13 +9,14 @@ from torch import Tensor
 
 from voxscreen.models.network import Sequences, sequences
 from voxscreen.spec import Architecture
-from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.domains import Design
+from voxscreen.training.features.stored import VisitFeatures
 
 Pick = tuple[int, int]
-"""A speaker's position in a list, and the number of one of the speaker's segments."""
+"""A visit's position in a list, and the number of one of its segments."""
 
 _MEMORY_BYTES = 2**30
-_DRAWS = 4  # segments of each speaker in an epoch of mixed batches, on average
+_DRAWS = 4  # segments of each visit in an epoch of mixed batches, on average
 _LEAST_STEPS = 6  # so that patience means something on a tiny corpus too
 _CROP = (0.25, 0.75)  # the share of a sequence that is kept
 _DROPPED_CHANNELS = 0.15
@@ -28,36 +29,38 @@ class Loader:
         self.architecture = architecture
         self.device = device
         self._room = budget
-        self._kept: dict[tuple[SpeakerFeatures, int], Sequences] = {}
+        self._kept: dict[tuple[VisitFeatures, int], Sequences] = {}
 
-    def load(self, speaker: SpeakerFeatures, number: int) -> Sequences:
-        if kept := self._kept.get((speaker, number)):
+    def load(self, visit: VisitFeatures, number: int) -> Sequences:
+        if kept := self._kept.get((visit, number)):
             return kept
-        found = sequences(speaker.segment(number), self.architecture)
+        found = sequences(visit.segment(number), self.architecture)
         found = {modality: values.to(self.device) for modality, values in found.items()}
         size = sum(values.nbytes for values in found.values())
         if size <= self._room:
             self._room -= size
-            self._kept[speaker, number] = found
+            self._kept[visit, number] = found
         return found
 
-    def load_all(self, speaker: SpeakerFeatures) -> list[Sequences]:
-        return [self.load(speaker, number) for number in range(len(speaker))]
+    def load_all(self, visit: VisitFeatures) -> list[Sequences]:
+        return [self.load(visit, number) for number in range(len(visit))]
 
 
-def speaker_steps(speakers: Sequence[SpeakerFeatures], rng: np.random.Generator) -> Iterator[list[Pick]]:
+def speaker_steps(visits: Sequence[VisitFeatures], rng: np.random.Generator) -> Iterator[list[Pick]]:
     """An epoch of Algorithm 1: each step is all the segments of one speaker."""
-    for index in rng.permutation(len(speakers)).tolist():
-        yield [(index, number) for number in range(len(speakers[index]))]
+    for index in rng.permutation(len(visits)).tolist():
+        yield [(index, number) for number in range(len(visits[index]))]
 
 
-def mixed_steps(speakers: Sequence[SpeakerFeatures], size: int, rng: np.random.Generator) -> Iterator[list[Pick]]:
-    """An epoch in which the two classes alternate, and a talkative speaker comes up no more often than a quiet one."""
-    classes = [[index for index, each in enumerate(speakers) if each.label == label] for label in rng.permutation(2)]
-    steps = max(_LEAST_STEPS, math.ceil(_DRAWS * len(speakers) / size))
+def mixed_steps(
+    visits: Sequence[VisitFeatures], design: Design, size: int, rng: np.random.Generator
+) -> Iterator[list[Pick]]:
+    """An epoch in which the two classes alternate, and a visit comes up by its weight, however long it is."""
+    chances = [design.weights * (design.labels == label) / (len(visits) / 2) for label in rng.permutation(2)]
+    steps = max(_LEAST_STEPS, math.ceil(_DRAWS * len(visits) / size))
     for step in range(steps):
-        drawn = [int(rng.choice(classes[slot % 2])) for slot in range(step * size, (step + 1) * size)]
-        yield [(index, int(rng.integers(len(speakers[index])))) for index in drawn]
+        drawn = [int(rng.choice(len(visits), p=chances[slot % 2])) for slot in range(step * size, (step + 1) * size)]
+        yield [(index, int(rng.integers(len(visits[index])))) for index in drawn]
 
 
 def augment(segments: Sequence[Sequences], means: Sequences, rng: np.random.Generator) -> list[Sequences]:

@@ -1,5 +1,6 @@
 """Learns where a corpus lies, and how far from there a speaker whom it has not seen may be."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,31 +9,36 @@ from scipy import stats
 from torch import Tensor
 
 from voxscreen.models.familiarity import JUDGED, Familiarity, distance
-from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.features.stored import VisitFeatures
 
 _FALSE_ALARMS = 0.01  # for each kind of feature, in the class that lies further out
 _LEAST_LIMIT = 2  # a very uniform corpus must still leave room for another codec or engine
 _LEAST_DEVIATION = 1e-3  # as a share of the features' usual size
 
 
-def fit_familiarity(speakers: Sequence[SpeakerFeatures]) -> Familiarity:
+def fit_familiarity(visits: Sequence[VisitFeatures]) -> Familiarity:
     """The classes count alike, so that the smaller one is no stranger. Each needs at least two speakers."""
-    labels = np.array([speaker.label for speaker in speakers])
+    members = defaultdict(list)
+    for each in visits:
+        members[each.visit.speaker, each.label].append(each)
+    labels = np.array([label for _, label in members])
     moments, limits = {}, {}
-    for name in (name for name in JUDGED if name in speakers[0].pooled):
-        rows = [speaker.pooled[name].double() for speaker in speakers]
-        powers = torch.stack([torch.stack([each.mean(dim=0), each.square().mean(dim=0)]) for each in rows])
+    for name in (name for name in JUDGED if name in visits[0].pooled):
+        rows = [[each.pooled[name].double() for each in own] for own in members.values()]
+        powers = torch.stack([torch.stack([*map(_powers, own)]).mean(dim=0) for own in rows])
         means, counts = [powers[labels == label].mean(dim=0) for label in (0, 1)], np.bincount(labels)
         both = (means[0] + means[1]) / 2
-        held_out = np.array(
-            [
-                distance(each, _moments(both - (own - means[label]) / (counts[label] - 1) / 2))
-                for each, own, label in zip(rows, powers, labels, strict=True)
-            ]
-        )
+        held_out: tuple[list[float], list[float]] = ([], [])
+        for own, power, label in zip(rows, powers, labels, strict=True):
+            without = _moments(both - (power - means[label]) / (counts[label] - 1) / 2)
+            held_out[label].extend(distance(each, without) for each in own)
         moments[name] = _moments(both).float()
-        limits[name] = max(_LEAST_LIMIT, *(_limit(held_out[labels == label]) for label in (0, 1)))
+        limits[name] = max(_LEAST_LIMIT, *map(_limit, held_out, counts))
     return Familiarity(moments, limits)
+
+
+def _powers(rows: Tensor) -> Tensor:
+    return torch.stack([rows.mean(dim=0), rows.square().mean(dim=0)])
 
 
 def _moments(powers: Tensor) -> Tensor:
@@ -42,8 +48,8 @@ def _moments(powers: Tensor) -> Tensor:
     return torch.stack([mean, (square - mean**2).clamp(min=least).sqrt()])
 
 
-def _limit(distances: np.ndarray) -> float:
-    """A log-normal prediction interval for one more speaker, since there are too few for a percentile."""
-    logs, count = np.log(distances + 1e-6), len(distances)
+def _limit(distances: list[float], count: int) -> float:
+    """A log-normal prediction interval for one more speaker, since `count` speakers are too few for a percentile."""
+    logs = np.log(np.add(distances, 1e-6))
     reach = stats.t.isf(_FALSE_ALARMS, count - 1) * logs.std(ddof=1) * np.sqrt(1 + 1 / count)
     return float(np.exp(min(logs.mean() + reach, 10)))

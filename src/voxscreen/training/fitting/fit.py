@@ -14,7 +14,8 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from voxscreen.errors import BadInput
 from voxscreen.models.network import Network, collate
 from voxscreen.training.config import Recipe
-from voxscreen.training.features.stored import SpeakerFeatures
+from voxscreen.training.domains import Design
+from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.fitting.batches import Loader, augment, mixed_steps, speaker_steps
 from voxscreen.training.fitting.step import Trainer
 
@@ -22,7 +23,7 @@ _SCORING_BATCH = 32
 
 
 class Epoch(NamedTuple):
-    """Mean losses. The first two are from the training steps."""
+    """Mean losses. The first two are from the training steps, and `speaker` is that of all the adversaries."""
 
     depression: float
     speaker: float
@@ -31,18 +32,20 @@ class Epoch(NamedTuple):
 
 def fit_network(
     network: Network,
-    fit: Sequence[SpeakerFeatures],
-    validation: Sequence[SpeakerFeatures],
+    fit: Sequence[VisitFeatures],
+    validation: Sequence[VisitFeatures],
     *,
+    design: Design,
     recipe: Recipe,
     loader: Loader,
     rng: np.random.Generator,
     on_epoch: Callable[[], None],
 ) -> list[Epoch]:
-    """Train `network` in place, and return its learning curve."""
+    """Train `network` in place, and return its learning curve. `design` is of `validation` and then `fit`."""
+    watched, fitted = design[: len(validation)], design[len(validation) :]
     if recipe.standardise:
         _standardise(network, fit, loader)
-    trainer = Trainer(network, [speaker.label for speaker in fit], recipe, loader.device)
+    trainer = Trainer(network, fitted, recipe, loader.device)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
         trainer.optimiser, factor=recipe.plateau_factor, patience=recipe.plateau_patience
     )
@@ -53,14 +56,19 @@ def fit_network(
     while len(history) < recipe.max_epochs and not should_stop(history, recipe, speakers=len(fit)):
         reversal = recipe.reversal * min(1, (len(history) + 1) / (recipe.warmup_epochs + 1))
         losses = []
-        for picks in mixed_steps(fit, recipe.batch_segments, rng) if recipe.batch_segments else speaker_steps(fit, rng):
+        size = recipe.batch_segments
+        for picks in mixed_steps(fit, fitted, size, rng) if size else speaker_steps(fit, rng):
             segments = [loader.load(fit[index], number) for index, number in picks]
             if recipe.augment:
                 segments = augment(segments, means, rng)
             losses.append(trainer.step(segments, [index for index, _ in picks], reversal))
         depression, speaker = torch.stack(losses).mean(dim=0).tolist()
         average.update_parameters(network)
-        history.append(Epoch(depression, speaker, _validation_loss(candidate, validation, recipe, loader)))
+        history.append(
+            Epoch(
+                depression, speaker, _validation_loss(candidate, validation, watched.weights if size else None, loader)
+            )
+        )
         if not math.isfinite(sum(history[-1])):
             raise BadInput("Training diverged. Try a lower learning_rate, or --set precision=float32.")
         if recipe.stopping == "paper" or _best_epoch(history, recipe) == len(history):
@@ -89,29 +97,31 @@ def should_stop(history: Sequence[Epoch], recipe: Recipe, *, speakers: int) -> b
     return bool(all(abs(training) < recipe.stop_epsilon) or all(training > 0) or all(validation > 0))
 
 
-def network_logits(network: Network, speakers: Sequence[SpeakerFeatures], loader: Loader) -> list[Tensor]:
-    """Each speaker's segment logits."""
+def network_logits(network: Network, visits: Sequence[VisitFeatures], loader: Loader) -> list[Tensor]:
+    """Each visit's segment logits."""
     network.eval()
-    segments = (loader.load(speaker, number) for speaker in speakers for number in range(len(speaker)))
+    segments = (loader.load(visit, number) for visit in visits for number in range(len(visit)))
     logits = []
     while batch := list(itertools.islice(segments, _SCORING_BATCH)):
         logits.append(network.score(collate(batch, loader.device)))
-    return list(torch.cat(logits).cpu().split([len(speaker) for speaker in speakers]))
+    return list(torch.cat(logits).cpu().split([len(visit) for visit in visits]))
 
 
-def _validation_loss(network: Network, speakers: Sequence[SpeakerFeatures], recipe: Recipe, loader: Loader) -> float:
-    """Lines 20 to 27 of Algorithm 1. Mixed batches weigh the classes alike, and so must their validation."""
-    labels = np.array([speaker.label for speaker in speakers])
+def _validation_loss(
+    network: Network, visits: Sequence[VisitFeatures], weights: np.ndarray | None, loader: Loader
+) -> float:
+    """Lines 20 to 27 of Algorithm 1. Mixed batches weigh the visits, and so must their validation."""
+    labels = np.array([visit.label for visit in visits])
     losses = [
         nn.functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label)).item()
-        for logits, label in zip(network_logits(network, speakers, loader), labels, strict=True)
+        for logits, label in zip(network_logits(network, visits, loader), labels, strict=True)
     ]
-    return float(np.average(losses, weights=1 / np.bincount(labels)[labels] if recipe.batch_segments else None))
+    return float(np.average(losses, weights=weights))
 
 
-def _standardise(network: Network, speakers: Sequence[SpeakerFeatures], loader: Loader) -> None:
+def _standardise(network: Network, visits: Sequence[VisitFeatures], loader: Loader) -> None:
     for modality, encoder in network.featurizer.encoders.items():
-        frames = (torch.cat([each[modality] for each in loader.load_all(speaker)]).double() for speaker in speakers)
+        frames = (torch.cat([each[modality] for each in loader.load_all(visit)]).double() for visit in visits)
         mean, square = torch.stack([torch.stack([each.mean(0), each.square().mean(0)]) for each in frames]).mean(0)
         encoder.get_buffer("mean").copy_(mean)
         encoder.get_buffer("deviation").copy_((square - mean**2).clamp(min=1e-6).sqrt())

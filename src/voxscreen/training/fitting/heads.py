@@ -1,126 +1,126 @@
-"""Regularised linear heads on pooled features, blended and calibrated on scores of speakers that they did not see.
+"""A regularised linear head on pooled features, and its scores for speakers whom it did not see.
 
-A head is linear, so its mean logit over a speaker's segments is its logit for their mean. It is fitted on those
-means: one row for each speaker, which is also the unit that is judged. A line says nothing far from its data, so each
-feature of a segment is first held within the range that the corpus covers.
+A head is linear, so its mean logit over a visit's segments is its logit for their mean. It is fitted on those means:
+one row for each visit, which is also the unit that is judged.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
-from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.extmath import randomized_svd
 
+from voxscreen.training.domains import Design
 from voxscreen.training.folds import stratified_folds
 
-_PENALTIES = np.logspace(-1, 2, 7)  # as multiples of the features' total variance
-_INNER_FOLDS = 10
-_REPEATS = 3
+_PENALTY = 1.0  # as a multiple of the features' total variance
+_DOMAIN_PRIOR = 0.3  # in speakers without an effect. It settles a domain that has only one class
+_INNER_FOLDS, _REPEATS = 10, 3
+_MANY_VISITS = 400  # with more, one deal of half as many folds is as steady
 _WHITENING_FLOOR = 4  # directions that vary less than this many times the average are left almost as they are
 _MOST_DIRECTIONS = 256  # finding them all would cost the square of the corpus
-_BLEND_PENALTY = 0.5
 _USUAL_PERCENTILES = (5, 95)
 _MARGIN = 0.5  # of the usual range, on each side: a normal feature is held at 3.3 deviations
+_LEAST_SPEAKERS = 3  # for an n-gram's bucket: a weight on a rarer one could show that somebody said a name
 _TINY = 1e-9
 
 
 @dataclass(frozen=True)
-class Heads:
-    """A segment's logit is the sum of `weights[name] @ pooled[name].clip(*bounds[name])`, plus `bias`."""
+class Head:
+    """A segment's score is `weights @ features.clip(*bounds) + bias`. Unseen visits' means have a deviation of 1."""
 
-    weights: dict[str, np.ndarray]
-    bounds: dict[str, tuple[np.ndarray, np.ndarray]]
+    weights: np.ndarray
     bias: float
-    shares: dict[str, float]
-    """How much each head counts. They add up to 1, or to 0 if none found anything."""
+    bounds: np.ndarray
     held_out: np.ndarray
-    """The logit of each speaker that was given, from inner folds that left that speaker out."""
+    """The score of each visit that was given, from inner folds without its speaker. All 0 if nothing varies."""
 
 
-def fit_heads(pooled: Mapping[str, Sequence[np.ndarray]], labels: np.ndarray, seed: int) -> Heads:
-    """`pooled` holds, for each head, a (segments, width) array for each speaker."""
-    bounds = {name: _bounds(np.concatenate(speakers)) for name, speakers in pooled.items()}
-    fitted = (_fit_head([rows.clip(*bounds[name]) for rows in pooled[name]], labels, seed) for name in pooled)
-    weights, biases, scores = zip(*fitted, strict=True)
-    held_out = np.column_stack(scores)
-    gains = _blend_gains(held_out, labels)
-    return Heads(
-        weights={name: gain * weight for name, gain, weight in zip(pooled, gains, weights, strict=True)},
-        bounds=bounds,
-        bias=float(gains @ biases),
-        shares=dict(zip(pooled, (gains / (gains.sum() or 1)).tolist(), strict=True)),
-        held_out=held_out @ gains,
-    )
+def fit_head(plain: Sequence[np.ndarray], copies: Sequence[np.ndarray], design: Design, seed: int) -> Head:
+    """For each visit, `plain` has (segments, width) as recorded, and `copies` any under other conditions.
 
-
-def _bounds(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A feature that nearly all segments share gets no room at all, so its rare exceptions cannot pass for a sign."""
-    low, high = np.percentile(segments, _USUAL_PERCENTILES, axis=0)
-    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
-
-
-def _blend_gains(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Logistic regression of the labels on (speakers, heads) scores, with classes weighed alike.
-
-    No gain may be negative: a head that does worse than chance on a few speakers has found nothing.
+    A linear model is unreliable outside its training range, so each feature is clipped to that range.
     """
-    weights = compute_sample_weight("balanced", labels)
+    visits = [np.concatenate(pair) for pair in zip(plain, copies, strict=True)]
+    low, high = np.percentile(np.concatenate(visits), _USUAL_PERCENTILES, axis=0)
+    # A feature that nearly all segments share gets no room at all, so its rare exceptions cannot pass for a sign.
+    bounds = np.stack([low - _MARGIN * (high - low), high + _MARGIN * (high - low)])
+    visits = [rows.clip(*bounds) for rows in visits]
+    scale = StandardScaler().fit(np.concatenate(visits)).scale_
+    learnt = np.stack([rows.mean(axis=0) for rows in visits])
+    whiten = _whitener([rows / scale for rows in visits])
+    tested = np.stack([rows.clip(*bounds).mean(axis=0) for rows in plain])
+    centre = tested.mean(axis=0)
+    weights, scores = _cross_fit(whiten((learnt - centre) / scale), whiten((tested - centre) / scale), design, seed)
+    return _standardised(whiten(weights) / scale, centre, scores, bounds, design)
 
-    def loss(gains: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = scores @ gains
-        value = weights @ (np.logaddexp(0, logits) - labels * logits) + _BLEND_PENALTY * gains @ gains / 2
-        return value, (weights * (expit(logits) - labels)) @ scores + _BLEND_PENALTY * gains
 
-    count = scores.shape[1]
-    return minimize(loss, np.zeros(count), jac=True, bounds=[(0, None)] * count).x
+def fit_ngram_head(means: np.ndarray, design: Design, seed: int) -> Head:
+    """`means` is (visits, buckets). A bucket counts for more the fewer speakers use it, as in TF-IDF."""
+    owners = np.unique(design.speakers)
+    users = sum(means[design.speakers == speaker].any(axis=0).astype(np.float32) for speaker in owners)
+    rarity = (users >= _LEAST_SPEAKERS) * (1 + np.log((1 + len(owners)) / (1 + users)))
+    centre = means.mean(axis=0)
+    rows = (means - centre) * rarity
+    weights, scores = _cross_fit(rows, rows, design, seed)
+    return _standardised(weights * rarity, centre, scores, np.outer([0, 1], np.ones_like(centre)), design)
 
 
-def _fit_head(speakers: Sequence[np.ndarray], labels: np.ndarray, seed: int) -> tuple[np.ndarray, float, np.ndarray]:
-    """Return the weights, the bias and the held-out scores, whose deviation is about 1.
+def _standardised(
+    weights: np.ndarray, centre: np.ndarray, scores: np.ndarray, bounds: np.ndarray, design: Design
+) -> Head:
+    """Zero lies midway between the classes, however uneven they are."""
+    middle = np.average(scores, weights=design.weights)
+    deviation = np.sqrt(np.average((scores - middle) ** 2, weights=design.weights))
+    gain = 1 / deviation if deviation > _TINY else 0
+    return Head(gain * weights, float(-gain * (weights @ centre + middle)), bounds, gain * (scores - middle))
 
-    The head is the mean of the inner folds' models, so it has the scale on which it is then calibrated. A few
-    speakers cannot pick the best penalty, so each counts by the likelihood of its held-out scores.
+
+def _cross_fit(learnt: np.ndarray, tested: np.ndarray, design: Design, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of the inner folds' weights, and each row of `tested` under the folds that left it out.
+
+    The penalty is fixed. A few patients cannot choose it, and choosing would flatter the held-out scores.
     """
-    whiten = _Whitener(speakers)
-    rows = whiten(np.stack([segments.mean(axis=0) for segments in speakers]) / whiten.scale)
-    count = min(_INNER_FOLDS, *np.bincount(labels))
-    scores = np.zeros((len(labels), len(_PENALTIES)))
-    models = []
-    for repeat in range(_REPEATS):
-        folds = np.array(stratified_folds(labels.tolist(), seed + repeat, count))
-        for fold in range(count):
-            models.append(_ridge(rows[folds != fold], labels[folds != fold]))
-            scores[folds == fold] += models[-1].predict(rows[folds == fold]) / _REPEATS
-    deviations = scores.std(axis=0) + _TINY
-    correlations = (labels - labels.mean()) @ scores / (len(labels) * labels.std() * deviations)
-    mix = softmax(-len(labels) / 2 * np.log1p(-(correlations.clip(0, 1 - _TINY) ** 2))) / deviations
-    mix *= correlations.max() > _TINY  # a constant feature's scores are rounding error, which must not be scaled up
-    weights = np.mean([mix @ model.coef_ for model in models], axis=0)
-    return whiten(weights) / whiten.scale, float(np.mean([mix @ model.intercept_ for model in models])), scores @ mix
+    gram, cross = (learnt @ learnt.T).astype(float), tested @ learnt.T
+    variance = float(learnt.var(axis=0).sum())
+    duals, scores = np.zeros(len(learnt)), np.zeros(len(learnt))
+    most, repeats = (_INNER_FOLDS, _REPEATS) if len(learnt) < _MANY_VISITS else (_INNER_FOLDS // 2, 1)
+    count = min(most, *(len(set(design.speakers[design.labels == label])) for label in (0, 1)))
+    for repeat in range(repeats if variance > _TINY else 0):  # what varies less is rounding error
+        folds = stratified_folds(design.speakers, design.labels, seed + repeat, count)
+        for inside in (folds != fold for fold in range(count)):
+            dual = _ridge(gram[np.ix_(inside, inside)], design[inside], _PENALTY * variance)
+            duals[inside] += dual / (count * repeats)
+            scores[~inside] += cross[np.ix_(~inside, inside)] @ dual / repeats
+    return duals.astype(learnt.dtype) @ learnt, scores
 
 
-class _Whitener:
-    """A symmetric map that damps the directions in which one speaker's segments differ, such as what they are about."""
+def _ridge(gram: np.ndarray, design: Design, penalty: float) -> np.ndarray:
+    """Weighted ridge regression, as a coefficient for each row.
 
-    def __init__(self, speakers: Sequence[np.ndarray]) -> None:
-        self.scale = StandardScaler().fit(np.concatenate(speakers)).scale_
-        within = np.concatenate([segments - segments.mean(axis=0) for segments in speakers]) / self.scale
-        rank = max(1, min(within.shape[1], len(within) - len(speakers)))
-        floor = _WHITENING_FLOOR * np.sum(within**2) / rank + _TINY
-        _, lengths, self._directions = randomized_svd(within, _MOST_DIRECTIONS, n_iter=2, random_state=0)
-        self._damping = 1 - (1 + lengths**2 / floor) ** -0.5
+    It is fitted on the rows less their mean and their domains' effects. An effect is estimated within each class,
+    where depression cannot explain it.
+    """
+    weights = design.weights * len(set(design.speakers)) / len(design.weights)
+    classes, domains = np.eye(2)[design.labels], design.membership
+    terms = np.column_stack([classes, domains])
+    prior = np.diag([0, 0, *[_DOMAIN_PRIOR] * domains.shape[1]])
+    effects = np.linalg.solve(terms.T * weights @ terms + prior, terms.T * weights)
+    removed = np.column_stack([np.full_like(classes, 0.5), domains])
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows - (rows @ self._directions.T * self._damping) @ self._directions
+    def adjusted(matrix: np.ndarray) -> np.ndarray:
+        return matrix - removed @ (effects @ matrix)
+
+    dual = np.linalg.solve(adjusted(adjusted(gram).T) + np.diag(penalty / weights), 2.0 * design.labels - 1)
+    return dual - effects.T @ (removed.T @ dual)
 
 
-def _ridge(rows: np.ndarray, labels: np.ndarray) -> Ridge:
-    """One output for each penalty. These are so strong that a few conjugate gradients beat a factorisation."""
-    targets = np.tile(2.0 * labels[:, None] - 1, len(_PENALTIES))
-    ridge = Ridge(_PENALTIES * (rows.var(axis=0).sum() + 1), solver="sparse_cg")
-    return ridge.fit(rows, targets, sample_weight=compute_sample_weight("balanced", labels))
+def _whitener(visits: Sequence[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """A symmetric map that damps the directions in which one visit's segments differ, such as what they are about."""
+    within = np.concatenate([segments - segments.mean(axis=0) for segments in visits])
+    rank = max(1, min(within.shape[1], len(within) - len(visits)))
+    floor = _WHITENING_FLOOR * np.sum(within**2) / rank + _TINY
+    _, lengths, directions = randomized_svd(within, _MOST_DIRECTIONS, n_iter=2, random_state=0)
+    damping = 1 - (1 + lengths**2 / floor) ** -0.5
+    return lambda rows: rows - (rows @ directions.T * damping) @ directions

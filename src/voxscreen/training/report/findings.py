@@ -1,29 +1,34 @@
 """Gathers what a run has found, and the plain statements that its reader must not miss."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
+
+import numpy as np
+from scipy import stats
 
 from voxscreen.bundle import Thresholds
 from voxscreen.estimates import Estimate, Figures, beats_chance, predictive_values
 from voxscreen.spec import Spec
-from voxscreen.tables import write_table
 from voxscreen.training import metrics
+from voxscreen.training.audit.effects import Effect
 from voxscreen.training.audit.probe import Probe
 from voxscreen.training.audit.robustness import Robustness
 from voxscreen.training.audit.shortcuts import Shortcut
-from voxscreen.training.corpus.speakers import Corpus
+from voxscreen.training.corpus.visits import Corpus, count_speakers
+from voxscreen.training.domains import confounded
+from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.fitting.crossval import Fold
 from voxscreen.training.metrics import Prediction
+from voxscreen.training.paired import auc_lead
+from voxscreen.training.workspace import Features
 
 SHORTCUTS = {
     "duration": "Duration alone",
     "quality": "Recording quality alone",
-    "demographics": "Sex, age and site alone",
+    "demographics": "Sex, age, site and interviewer alone",
     "words": "Word counts alone (TF-IDF)",
 }
 DEGRADATIONS = {
@@ -44,7 +49,7 @@ class Findings:
     demo: bool
     thresholds: Thresholds
     predictions: list[Prediction]
-    left_out: dict[str, str]
+    features: Features
     shortcuts: dict[str, Shortcut]
     robustness: dict[str, Robustness]
     settings: dict[str, Any]
@@ -52,8 +57,10 @@ class Findings:
     """Empty when a finished bundle was evaluated."""
     probe: Probe | None = None
     seen_in_training: int = 0
-    too_brief: frozenset[str] = frozenset()
-    """The ids of speakers who say enough to learn from, but less than a screening needs."""
+    """Speakers of an evaluated corpus. They are left out, unless it is the training corpus itself."""
+    flattered: bool = False
+    """Whether those speakers were scored anyway."""
+    effects: dict[str, Effect] = field(default_factory=dict)
 
     @cached_property
     def pooled(self) -> Figures:
@@ -61,8 +68,46 @@ class Findings:
         return metrics.figures(self.predictions) | {"brier": metrics.brier(self.predictions)} | outcomes
 
     @property
+    def speakers(self) -> int:
+        return count_speakers(each.visit for each in self.predictions)
+
+    @property
     def positives(self) -> int:
-        return sum(each.label for each in self.predictions)
+        """Speakers with label 1 at some visit."""
+        return count_speakers((each.visit for each in self.predictions), 1)
+
+    @property
+    def larger_class(self) -> float:
+        """Its share, which is the accuracy of always giving one answer."""
+        return max(map(len, metrics.by_class(self.predictions))) / len(self.predictions)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return self.features.left_out
+
+    @property
+    def notes(self) -> list[str]:
+        return self.corpus.notes + self.features.voices.notes
+
+    @cached_property
+    def tested(self) -> list[VisitFeatures]:
+        """In the order of the predictions."""
+        named = {each.visit.name: each for each in self.features.visits}
+        return [named[each.visit.name] for each in self.predictions]
+
+    @property
+    def severity(self) -> float | None:
+        """Spearman's correlation between the logit and the questionnaire's total."""
+        pairs = [(each.mean_logit, each.visit.score) for each in self.predictions if each.visit.score is not None]
+        return float(stats.spearmanr(pairs).statistic) if pairs and np.ptp(pairs, axis=0).all() else None
+
+    @cached_property
+    def clinical_encoder(self) -> Figures | None:
+        """The AUC of its own score on the same visits, and the model's lead over that."""
+        if self.spec.clinical_encoder is None:
+            return None
+        scores = [each.clinical_score or 0 for each in self.tested]
+        return {"auc": metrics.auc(self.predictions, scores), "lead": auc_lead(self.predictions, scores)[0]}
 
     @property
     def predictive_values(self) -> dict[float, Figures]:
@@ -73,28 +118,41 @@ class Findings:
     def network_auc(self) -> Estimate | None:
         """Of the network without the heads."""
         logits = [logit for fold in self.folds for logit in fold.record.network_logits]
-        return metrics.auc([each.label for each in self.predictions], logits) if logits else None
+        return metrics.auc(self.predictions, logits) if logits else None
 
     @property
     def named_folds(self) -> list[tuple[str, list[Prediction]]]:
         """A fold of one speaker shows their label, so it loses its name, which may be their id, and its place."""
         folds = by_folds(self.predictions)
-        alone = sorted((group for group in folds.values() if len(group) == 1), key=lambda group: group[0].mean_logit)
-        return [(name, group) for name, group in folds.items() if len(group) > 1] + [("one speaker", x) for x in alone]
+        alone = sorted(
+            (group for group in folds.values() if len({*metrics.speakers_of(group)}) == 1),
+            key=lambda group: group[0].mean_logit,
+        )
+        return [(name, group) for name, group in folds.items() if group not in alone] + [
+            ("one speaker", x) for x in alone
+        ]
 
     @property
     def warnings(self) -> list[str]:
         """The gravest first. They name no speaker, because they also go into the bundle."""
         auc = self.pooled["auc"]
-        smaller_class = min(self.positives, len(self.predictions) - self.positives)
-        brief = sum(each.speaker.id in self.too_brief for each in self.predictions)
+        smaller_class = min(len({*metrics.speakers_of(members)}) for members in metrics.by_class(self.predictions))
+        brief = sum(each.visit.name in self.features.too_brief for each in self.predictions)
         strangers = sum(not each.familiar for each in self.predictions)
+        voices = self.features.voices
         statements = {
             "This is a demo model. Its figures say nothing about depression.": self.demo,
             f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
-            "so these figures flatter it. Evaluate it on other people.": self.seen_in_training,
+            "so these figures flatter it. Evaluate it on other people.": self.flattered,
+            f"Speakers whom the bundle learnt from are left out: {self.seen_in_training}.": self.seen_in_training
+            and not self.flattered,
             "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
             "Do not screen with it.": auc is None or not beats_chance(auc.low),
+            **dict.fromkeys(confounded([each.visit for each in self.predictions]), True),
+            f"Ids that seem to share one voice with another: {sum(map(len, voices.twins))}. If they do, these figures "
+            "flatter the model. The report's notes name them.": voices.twins,
+            f"Recordings that may hold a second voice, and were taken for one person's: {len(voices.doubtful)}. "
+            "The report's notes name them.": voices.doubtful,
             **{
                 f"{SHORTCUTS[name]} reaches an AUC of {shortcut.auc.value:.2f}, and this corpus cannot show that the "
                 "model is better. It may have learnt no more than that.": True
@@ -107,11 +165,11 @@ class Findings:
                 for name, each in self.robustness.items()
                 if each.flipped and each.flipped.value >= _FRAGILE
             },
-            f"The speech of {strangers} speakers is unfamiliar to the model, so their outcome is indeterminate. Their "
+            f"The speech of {strangers} visits is unfamiliar to the model, so their outcome is indeterminate. Their "
             "scores still count toward the AUC.": strangers > _OFTEN_UNFAMILIAR * len(self.predictions),
-            f"Speakers who could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
-            f"Test speakers who say too little for a screening: {brief}. They count in these figures, but the service "
-            "would answer `unscorable`.": brief,
+            f"Visits that could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
+            f"Test visits that say too little for a screening: {brief}. They count in these figures, but the "
+            "service would answer `unscorable`.": brief,
             f"The smaller class has only {smaller_class} test speakers. "
             "Read the intervals, not the single figures.": smaller_class < _SMALL_CLASS,
         }
@@ -126,10 +184,15 @@ class Findings:
         }
         folds = [{"fold": name, **describe(group), **fitted.get(group[0].fold, {})} for name, group in self.named_folds]
         return {
-            "speakers": len(self.predictions),
+            "speakers": self.speakers,
+            "visits": len(self.predictions),
             "positives": self.positives,
             "pooled": values(self.pooled),
             "intervals": intervals(self.pooled),
+            "label": self.corpus.label_rule and str(self.corpus.label_rule),
+            "severity_correlation": self.severity,
+            "clinical_encoder": self.clinical_encoder,
+            "effects": {name: asdict(each) for name, each in self.effects.items()},
             "confusion": metrics.confusion(self.predictions),
             "folds": folds,
             "network_auc": self.network_auc,
@@ -144,7 +207,7 @@ class Findings:
             "probe": self.probe and asdict(self.probe),
             "left_out": self.left_out,
             "seen_in_training": self.seen_in_training,
-            "notes": self.corpus.notes,
+            "notes": self.notes,
             "warnings": self.warnings,
             "settings": self.settings,
         }
@@ -159,7 +222,7 @@ def by_folds(predictions: Iterable[Prediction]) -> dict[str, list[Prediction]]:
 
 def describe(predictions: Sequence[Prediction]) -> dict[str, Any]:
     found = metrics.figures(predictions)
-    return {"speakers": len(predictions), **values(found), "intervals": intervals(found)}
+    return {"speakers": len({*metrics.speakers_of(predictions)}), **values(found), "intervals": intervals(found)}
 
 
 def values(figures: Figures) -> dict[str, float | None]:
@@ -168,18 +231,3 @@ def values(figures: Figures) -> dict[str, float | None]:
 
 def intervals(figures: Figures) -> dict[str, tuple[float, float]]:
     return {name: (each.low, each.high) for name, each in figures.items() if each}
-
-
-def write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def write_predictions(path: Path, runs: Sequence[tuple[Mapping[str, object], Sequence[Prediction]]]) -> None:
-    """Each run's predictions, followed by the columns that name the run."""
-    header = ["speaker", "fold", "label", "mean_logit", "probability", "outcome", *runs[0][0]]
-    rows = (
-        (each.speaker.id, each.fold, each.label, each.mean_logit, each.probability, each.outcome, *run.values())
-        for run, predictions in runs
-        for each in predictions
-    )
-    write_table(path, header, rows, encoding="utf-8")

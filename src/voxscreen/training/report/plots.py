@@ -13,8 +13,9 @@ from sklearn.metrics import roc_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
 from voxscreen.bundle import Thresholds
+from voxscreen.labels import LabelRule
 from voxscreen.training.fitting.crossval import Fold
-from voxscreen.training.metrics import Prediction
+from voxscreen.training.metrics import Prediction, by_class
 
 _BLUE, _ORANGE, _GREY = "#1b5e9b", "#c2571a", "#8a8f98"
 _UNIT = (-0.03, 1.03)
@@ -41,13 +42,22 @@ def calibration(predictions: Sequence[Prediction]) -> str:
 
 
 def scores(predictions: Sequence[Prediction], thresholds: Thresholds) -> str:
-    axes = _axes("Probability given", "Speakers", xlim=_UNIT)
+    axes = _axes("Probability given", "Visits", xlim=_UNIT)
     if thresholds.positive > thresholds.negative:
         band = expit([thresholds.negative, thresholds.positive])
         axes.axvspan(*band, color=_GREY, alpha=0.25, linewidth=0, label="Indeterminate")
     groups = [[each.probability for each in predictions if each.label == label] for label in (0, 1)]
     axes.hist(groups, bins=10, range=(0, 1), color=[_BLUE, _ORANGE], label=["Controls", "Patients"])
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return _image(axes)
+
+
+def severity(predictions: Sequence[Prediction], rule: LabelRule) -> str:
+    axes = _axes(rule.column.replace("$", r"\$"), "Probability given", ylim=_UNIT)
+    axes.axvline(rule.cutoff, linestyle="--", color=_GREY, label="Cutoff")
+    for members, colour, name in zip(by_class(predictions), (_BLUE, _ORANGE), ("Controls", "Patients"), strict=True):
+        points = np.array([(each.visit.score, each.probability) for each in members], float)
+        axes.plot(*points.T, ".", color=colour, alpha=0.6, label=name)
     return _image(axes)
 
 

@@ -13,30 +13,32 @@ from voxscreen.training.report.findings import (
     DEGRADATIONS,
     SHORTCUTS,
     Findings,
-    write_json,
-    write_predictions,
 )
+from voxscreen.training.report.tables import prediction_record, segment_records, write_json, write_records
 
 FIGURES = {
     "auc": "AUC",
-    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
     "recall": "Sensitivity (recall)",
     "specificity": "Specificity",
+    "accuracy": "Accuracy",
     "precision": "Precision",
     "f1": "F1",
     "brier": "Brier score",
 }
 OUTCOME_FIGURES = {
-    "abstained": "Indeterminate (abstentions)",
-    "unfamiliar": "Unfamiliar speech",
-    "unfamiliar_patients": "Patients with unfamiliar speech",
-    "unfamiliar_controls": "Controls with unfamiliar speech",
-    "decided_accuracy": "Accuracy on the rest",
     "patients_found": "Patients called positive",
     "patients_missed": "Patients called negative",
     "controls_cleared": "Controls called negative",
     "false_alarms": "Controls called positive",
+    "abstained": "Indeterminate (abstentions)",
+    "unfamiliar": "Unfamiliar speech",
+    "unfamiliar_patients": "Patients with unfamiliar speech",
+    "unfamiliar_controls": "Controls with unfamiliar speech",
+    "decided_accuracy": "Accuracy without the abstentions",
 }
+HEADLINES = ("auc", "balanced_accuracy", "patients_missed", "false_alarms", "abstained")
+"""Uneven classes flatter none of these."""
 
 
 def show(estimate: Estimate | None, name: str = "") -> str:
@@ -60,6 +62,7 @@ def render(template: str, path: Path, **context: object) -> None:
     names = {
         "FIGURES": FIGURES,
         "OUTCOME_FIGURES": OUTCOME_FIGURES,
+        "HEADLINES": HEADLINES,
         "SHORTCUTS": SHORTCUTS,
         "DEGRADATIONS": DEGRADATIONS,
     }
@@ -68,8 +71,11 @@ def render(template: str, path: Path, **context: object) -> None:
 
 
 def write_results(out: Path, findings: Findings, bundle_id: str, **run: object) -> None:
-    """Write metrics.json, predictions.csv and report.html. `run` gives further columns of the predictions."""
+    """Write metrics.json, predictions.csv, segments.csv and report.html. `run` adds columns to the predictions."""
     write_json(out / "metrics.json", {"bundle": bundle_id, **findings.summary()})
     shown = [replace(each, outcome="demo_only") if findings.demo else each for each in findings.predictions]
-    write_predictions(out / "predictions.csv", [(run, shown)])
+    pairs = list(zip(shown, findings.tested, strict=True))
+    records = [prediction_record(each, **run, clinical_score=features.clinical_score) for each, features in pairs]
+    write_records(out / "predictions.csv", records)
+    write_records(out / "segments.csv", [record for pair in pairs for record in segment_records(*pair)])
     render("report.html", out / "report.html", found=findings, bundle_id=bundle_id)

@@ -1,43 +1,62 @@
 """What every layout is read into."""
 
-import io
 import re
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO
 
+from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput, VoxscreenError
+from voxscreen.labels import LabelRule
 from voxscreen.result import Span
+from voxscreen.training.corpus.files import File
 
-File = Path | zipfile.Path
+DOMAINS = ("site", "interviewer")
+"""What a model must not tell the label by, besides the speaker."""
 
 
 @dataclass
 class Recording:
     file: File
     turns: list[Span] | None = None
-    """None if the whole file is the speaker's."""
+    patient_speech: PatientSpeech = "auto"
+    """As in an upload. It counts only without `turns`."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the patient's speech is still to be found."""
+        return self.turns is None and self.patient_speech != "all"
 
 
 @dataclass
-class Speaker:
-    """One person, with recordings or, in a text-only corpus, a text for each segment."""
+class Visit:
+    """One occasion on which a speaker was heard: recordings or, in a text-only corpus, a text for each segment.
 
-    id: str
+    It is what a screening would be. In many corpora each speaker has only one.
+    """
+
+    speaker: str
     label: int
     recordings: list[Recording] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    id: str | None = None
+    """Among the speaker's visits, if the corpus names them."""
     fold: str | None = None
     sex: str | None = None
     age: float | None = None
     site: str | None = None
+    interviewer: str | None = None
+    score: float | None = None
+    """The questionnaire's total from which the label follows."""
+    clinician_voice: File | None = None
     digest: str = ""
-    """Of the speaker's audio and turns, or texts. `read_corpus` fills it in."""
+    """Of the audio and turns, or the texts. `read_corpus` fills it in."""
     marks: set[str] = field(default_factory=set)
     """Short digests of the whole, of each recording and of each long text, by which a bundle knows its own speakers."""
+
+    @property
+    def name(self) -> str:
+        return self.speaker if self.id is None else f"{self.speaker} (visit {self.id})"
 
 
 @dataclass
@@ -47,28 +66,31 @@ class Corpus:
     layout: str
     terms: str
     language: str | None = None
-    speakers: list[Speaker] = field(default_factory=list)
+    label_rule: LabelRule | None = None
+    visits: list[Visit] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     undecodable: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Why a screening would refuse a file, by its speaker's id and its name. A run goes on without these speakers."""
+    """Why a screening would refuse a file, by its visit's name and its own. A run goes on without these visits."""
 
     @property
     def all_problems(self) -> list[str]:
         return self.problems + [
-            f"Speaker {id_} will be left out. {name}: {why}"
-            for id_, files in self.undecodable.items()
+            f"Speaker {visit} will be left out. {name}: {why}"
+            for visit, files in self.undecodable.items()
             for name, why in files.items()
         ]
 
     @property
     def left_out(self) -> dict[str, str]:
         """The reasons without the files' names, which may be a patient's name, for a report that is passed on."""
-        return {id_: f"{min(files.values())} `corpus check` names the file." for id_, files in self.undecodable.items()}
+        return {
+            name: f"{min(files.values())} `corpus check` names the file." for name, files in self.undecodable.items()
+        }
 
     @property
     def text_only(self) -> bool:
-        return any(speaker.texts for speaker in self.speakers)
+        return any(visit.texts for visit in self.visits)
 
     @contextmanager
     def collecting(self, prefix: str = "") -> Iterator[None]:
@@ -79,32 +101,16 @@ class Corpus:
             self.problems.append(f"{prefix}{error}")
 
 
+def count_speakers(visits: Iterable[Visit], label: int | None = None) -> int:
+    """With a `label`, of those who have it at some visit."""
+    return len({visit.speaker for visit in visits if label in (None, visit.label)})
+
+
 def raise_problems(problems: list[str]) -> None:
     if problems:
         raise BadInput("\n  - ".join(["The corpus cannot be used as it is:", *problems]))
 
 
-def read_file(file: File) -> bytes:
-    with _explained(file):
-        return file.read_bytes()
-
-
-def open_file(file: File) -> BinaryIO:
-    """A member of a zip is read into memory, where the decoder can seek without inflating it again."""
-    with _explained(file):
-        return file.open("rb") if isinstance(file, Path) else io.BytesIO(file.read_bytes())
-
-
 def natural_order(name: str) -> list[str | int]:
     """A sorting key under which `_10` comes after `_9`."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", name))]
-
-
-@contextmanager
-def _explained(file: File) -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, KeyError) as error:
-        raise BadInput(f"{file} is missing.") from error
-    except Exception as error:  # each of a zip's compressors has errors of its own
-        raise BadInput(f"{file} cannot be read: {error}.") from error
