@@ -40,22 +40,36 @@ def train(deployment: Deployment) -> Path:
 
 
 def fill(deployment: Deployment) -> dict:
-    """Leave a screening done, one in need of input and one cut off in mid-run, and return what the API said."""
-    deployment.run("models", "add", train(deployment), "--activate", "--force").check_returncode()
+    """Leave a screening done, one collected, one in need of input and one cut off. Return what the API said."""
+    deployment.run("models", "add", train(deployment), "--name=first", "--activate", "--force").check_returncode()
+    deployment.run("clinics", "set", "clinic", "--language=en").check_returncode()
     deployment.start_api()
     patient, clinician = (encode(speak(9, voice), format="ogg", codec="libopus") for voice in (0, 1))
     client = deployment.client()
     client.post("/v1/clinicians", data={"name": "Room 1"}, files={"audio": clinician}).raise_for_status()
-    done = client.submit(patient, patient_ref="4711", patient_speech="all")
+    done = client.submit(
+        patient,
+        patient_ref="4711",
+        patient_speech="all",
+        recorded_at="2026-03-04",
+        sex="female",
+        age="47",
+        encounter="E1",
+    )
+    collected = client.submit(patient, language="it", patient_speech="all")
     asking = client.submit(clinician, clinician="Room 1")  # only the clinician speaks
     assert client.settled(done)["result"]["segments"] and client.settled(asking)["voices"]
+    assert client.settled(collected)["outcome"] == "collected"
     for name, body in {"review": {"decision": "agree"}, "confirmation": {"phq9": 4}, "consent": None}.items():
         client.put(f"{done}/{name}", json=body).raise_for_status()
     add_user(deployment.store, USER)
     interrupted = client.submit(patient, turns=b"start,end,speaker\n0,9,patient\n")
     faults.hang(deployment, interrupted)
     client.post("/v1/webhooks", json={"url": f"{PORTAL}/hook"}).raise_for_status()  # last, so it is never called
-    answers = {path: client.get(path).json() for path in (done, asking, "/v1/clinicians", "/v1/webhooks")}
+    answers = {
+        path: client.get(path).json()
+        for path in (done, asking, collected, "/v1/clinic", "/v1/clinicians", "/v1/webhooks")
+    }
     sign_in = {"name": USER, "password": PASSWORD}
     return {"key": client.key, "sign_in": sign_in, "done": done, "interrupted": interrupted, "answers": answers}
 

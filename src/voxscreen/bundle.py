@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from voxscreen.errors import BadBundle
-from voxscreen.estimates import Estimate, beats_chance
+from voxscreen.estimates import Estimate, beats_chance, shown_useless
 from voxscreen.result import Outcome
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import WIDE_BAND_HZ, Architecture, Frozen, Spec
@@ -60,11 +60,27 @@ class Evaluation(BaseModel, frozen=True):
         return {name: Estimate(self.pooled[name], *ends) for name, ends in self.intervals.items()}
 
 
+class OutsideEvaluation(Evaluation, frozen=True):
+    """What `evaluate` found on another corpus. It lies beside a bundle's own files, and does not change its id."""
+
+    bundle: str
+    corpus: str = Field(description="A digest, so that a repeated evaluation replaces the earlier one.")
+
+    @property
+    def shown_useless(self) -> bool:
+        return shown_useless(self.intervals["auc"][1])
+
+    @property
+    def file_name(self) -> str:
+        return f"evaluation-{self.corpus}.json"
+
+
 class SelfCheck(Frozen):
     """How the bundle answered the built-in clips when it was trained."""
 
     logits: list[float]
     features: str = Field(description="The safetensors file with the clips' features.")
+    scale: float = Field(default=1, description="By how much refitting has stretched the logits. From format 4.")
 
 
 class FamiliarRange(Frozen):
@@ -150,6 +166,17 @@ def read_bundle(folder: Path) -> Bundle:
         raise BadBundle(f"The bundle {folder} is incomplete: {error.filename}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BadBundle(f"The bundle {folder} is damaged: {CONTENTS} or {CHECKSUMS} is malformed.") from error
+
+
+def read_evaluations(folder: Path, bundle_id: str) -> list[OutsideEvaluation]:
+    """Those of this bundle that `evaluate` has left in `folder`."""
+    found = []
+    for path in sorted(folder.glob("evaluation-*.json")):
+        try:
+            found.append(OutsideEvaluation.model_validate_json(path.read_bytes()))
+        except (OSError, ValueError) as error:
+            raise BadBundle(f"{path} is damaged. Run `voxscreen evaluate` again, or delete it.") from error
+    return [each for each in found if each.bundle == bundle_id]
 
 
 def seal_bundle(folder: Path, contents: Contents) -> Bundle:

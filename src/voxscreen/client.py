@@ -17,6 +17,10 @@ _POLL_S = 2  # short, so that progress shows
 class Refused(VoxscreenError):
     """The service would not take a call, or stayed out of reach."""
 
+    def __init__(self, message: str, status: int | None) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 class Client:
     """`http` has the service's address and the key. `on_retry` is told why a call will be repeated."""
@@ -26,10 +30,18 @@ class Client:
         self._retries = retries
         self._on_retry = on_retry
 
-    def upload(self, files: Sequence[tuple[str, BinaryIO]], fields: Mapping[str, str]) -> dict[str, Any]:
+    def upload(
+        self, files: Sequence[tuple[str, BinaryIO]], fields: Mapping[str, str], key: str | None = None
+    ) -> dict[str, Any]:
         """Every attempt has the same Idempotency-Key, so there is one screening however many of them arrive."""
         parts = [(field, (field, file)) for field, file in files]  # a file's own name often names the patient
-        return self._call("POST", "/v1/screenings", files=parts, data=fields, headers={"Idempotency-Key": str(uuid4())})
+        return self._call(
+            "POST", "/v1/screenings", files=parts, data=fields, headers={"Idempotency-Key": key or str(uuid4())}
+        )
+
+    def change(self, method: str, screening_id: str, part: str, body: Mapping[str, Any] | None) -> dict[str, Any]:
+        """`part` is empty for the screening itself, or a path below it."""
+        return self._call(method, f"/v1/screenings/{screening_id}{part}", json=body)
 
     def wait(self, screening: dict[str, Any], on_progress: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
         """Return the screening once it is neither queued nor running."""
@@ -40,7 +52,7 @@ class Client:
 
     def _call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         for attempt in range(self._retries + 1):
-            pause_s = min(2**attempt, _MAX_PAUSE_S)
+            pause_s, status = min(2**attempt, _MAX_PAUSE_S), None
             try:
                 response = self._http.request(method, path, **options)
             except httpx.TransportError as error:
@@ -48,7 +60,7 @@ class Client:
             else:
                 if response.is_success and response.headers.get("Content-Type") == "application/json":
                     return response.json()
-                flaw = _explain(response)
+                flaw, status = _explain(response), response.status_code
                 if response.status_code not in _TRANSIENT:
                     break
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
@@ -56,7 +68,7 @@ class Client:
             if attempt < self._retries:
                 self._on_retry(f"{flaw} Trying again in {pause_s} s.")
                 time.sleep(pause_s)
-        raise Refused(flaw)
+        raise Refused(flaw, status)
 
 
 def _explain(response: httpx.Response) -> str:

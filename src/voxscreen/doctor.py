@@ -5,17 +5,17 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from voxscreen import demo
 from voxscreen.errors import ModelUnavailable, VoxscreenError
 from voxscreen.migrations import SchemaMismatch
 from voxscreen.settings import Settings
-from voxscreen.store import monitoring
+from voxscreen.store import jobs, monitoring
 from voxscreen.store.errors import KeyUnavailable
+from voxscreen.store.rollout import Rollout
 from voxscreen.store.rotation import check_keys_in_use
 from voxscreen.store.store import Store, check_key
-from voxscreen.worker.messages import BundleSource
 
 Verdict = Literal["ok", "warn", "FAIL"]
 
@@ -129,19 +129,29 @@ def _gpu(store: Store) -> tuple[Verdict, str]:
 
 
 def _models(store: Store) -> tuple[Verdict, str]:
+    with store.read() as tx:
+        sources = jobs.at_work(tx, demo.BUNDLE)
+        forced = {post.bundle.name for post in Rollout(tx).active if post.forced}
+    found = [_bundle(store, source, forced=source.key in forced) for source in sources]
+    return max((verdict for verdict, _ in found), key=get_args(Verdict).index), " ".join(text for _, text in found)
+
+
+def _bundle(store: Store, source: jobs.BundleSource, *, forced: bool) -> tuple[Verdict, str]:
+    from voxscreen.models.screener import Screener
     from voxscreen.worker.job import load
 
-    with store.read() as tx:
-        source = BundleSource.serving(tx, demo.BUNDLE)
     try:
-        bundle = load(source, store.blobs, store.settings).bundle
+        loaded = load(source, store.blobs, store.settings)
     except ModelUnavailable as error:
         return "FAIL", f"Run `voxscreen models pull`. {error}"
     except RuntimeError as error:  # how PyTorch and CTranslate2 report a missing CUDA library or a lack of memory
         return "FAIL", f"The models do not run: {error} Mend that, or set VOXSCREEN_DEVICE=cpu."
+    if not isinstance(loaded, Screener):
+        return "ok", "Recordings in a language without a bundle are collected."
+    bundle = loaded.bundle
     if bundle.demo:
         return "warn", "The demo bundle runs. For real outcomes, use `voxscreen models add BUNDLE --activate`."
-    if bundle.forced:
+    if bundle.forced or forced:
         return "warn", f"The bundle {bundle.id} runs, but was forced: it does not beat chance. Train a better one."
     checked = "and passes its self-check" if bundle.contents.self_check else "but is too old to have a self-check"
-    return "ok", f"the bundle {bundle.id} runs, {checked}"
+    return "ok", f"The bundle {bundle.id} runs, {checked}."

@@ -25,9 +25,14 @@ class LabelRule:
         if not found or (cutoff := parse_number(found["cutoff"])) is None:
             raise BadInput(
                 f'--label takes a column, one of >= > <= <, and a number, such as "phq9>=10", not {text!r}. '
-                "Put it in quotes, or the shell takes the > for its own."
+                + "Put it in quotes, or the shell takes the > for its own." * (not set("<>") & set(text))
             )
-        return cls(found["column"].strip(), found["comparison"], cutoff)
+        rule = cls(found["column"].strip(), found["comparison"], cutoff)
+        if rule.highest is not None and rule.comparison.startswith("<"):
+            raise BadInput(
+                f"--label says who is depressed, and on {rule.column} those are the high totals. Use >= or >."
+            )
+        return rule
 
     def __str__(self) -> str:
         return f"{self.column}{self.comparison}{self.cutoff:g}"
@@ -37,10 +42,17 @@ class LabelRule:
         """The column's name without case or punctuation, so that `PHQ-9` is `phq9`."""
         return column_key(self.column)
 
+    @property
+    def highest(self) -> int | None:
+        """The highest total, if this is a questionnaire that we know."""
+        return next((total for name, total in _HIGHEST.items() if self.key.startswith(name)), None)
+
+    def is_like(self, other: Self) -> bool:
+        return (self.key, self.comparison, self.cutoff) == (other.key, other.comparison, other.cutoff)
+
     def label(self, score: float, row: Row | None = None) -> int:
         """Refuses, in the name of its `row`, a total that the questionnaire cannot have, such as 99 for "missing"."""
-        highest = next((total for name, total in _HIGHEST.items() if self.key.startswith(name)), None)
-        if highest is not None and not 0 <= score <= highest:
+        if (highest := self.highest) is not None and not 0 <= score <= highest:
             problem = f"{self.column} must be from 0 to {highest}, not {score:g}. Leave it empty if it is unknown."
             raise row.error(problem) if row else BadInput(problem)
         return int(_COMPARISONS[self.comparison](score, self.cutoff))

@@ -9,7 +9,7 @@ from voxscreen.errors import VoxscreenError
 Span = tuple[float, float]
 """Start and end, in seconds."""
 
-Outcome = Literal["positive", "negative", "indeterminate", "unscorable", "demo_only"]
+Outcome = Literal["positive", "negative", "indeterminate", "unscorable", "demo_only", "collected"]
 ReasonCode = Literal[
     "unreadable_audio",
     "no_audio_track",
@@ -81,7 +81,7 @@ class Result(BaseModel):
     segments: list[ScoredSegment] = []
     reasons: list[Reason] = []
     warnings: list[Caution] = []
-    model: ModelRef
+    model: ModelRef | None = Field(default=None, description="Null where no model answers for the language.")
     release: str | None = Field(default=None, description="The release of voxscreen that made it. Null before 0.4.0.")
     engine: str | None = Field(default=None, description="What ran Whisper. Null if it was refused before that step.")
 

@@ -115,6 +115,9 @@ class Settings(ScoringSettings):
     )
     webhook_timeout_s: float = Field(default=10, gt=0, le=300, description="How long a webhook may take to answer.")
 
+    loaded_bundles: int = Field(
+        default=4, ge=1, description="The most bundles that a worker keeps in memory. It loads others when needed."
+    )
     lease_s: float = Field(default=30, ge=1, description="How long a worker may be silent before it counts as dead.")
     job_timeout_s: float = Field(
         default=900, gt=0, description="How long a job may go without progress before it is killed."

@@ -8,6 +8,8 @@ SAMPLE_RATE = 16_000
 WIDE_BAND_HZ = 5000  # speech recorded in a room reaches at least this high
 TELEPHONE_HZ = 3000
 LANGUAGE_CODE = "^[a-z]{2,3}$"
+HEARING = {"language", "whisper_model", "max_tokens"}
+"""The fields of a `Spec` that decide how a piece of speech is transcribed."""
 
 
 class Frozen(BaseModel):

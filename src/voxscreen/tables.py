@@ -100,7 +100,7 @@ def read_table(
     raise _no_header(name, required)
 
 
-def read_sheet(
+def _read_sheet(
     sheets: Mapping[str, Lines], *, name: str, required: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> list[Row]:
     """As `read_table`, for the one sheet of a workbook that has the `required` columns."""
@@ -114,6 +114,19 @@ def read_sheet(
     if not found:
         raise _no_header(name, required)
     return _named(*found.popitem()[1], name)
+
+
+def read_spreadsheet(data: bytes, *, name: str, required: Sequence[str], aliases: Mapping[str, str]) -> list[Row]:
+    """A workbook, if that is what its name says, and otherwise CSV. It must have rows."""
+    from voxscreen import workbooks
+
+    if name.lower().endswith(workbooks.SUFFIXES):
+        rows = _read_sheet(workbooks.read_sheets(data, name=name), name=name, required=required, aliases=aliases)
+    else:
+        rows = read_table(data, name=name, required=required, aliases=aliases)
+    if not rows:
+        raise BadInput(f"{name} has no rows below its header.")
+    return rows
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, encoding: str) -> None:
@@ -155,7 +168,7 @@ def _column_names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]
 
 
 def _no_header(name: str, required: Sequence[str]) -> BadInput:
-    return BadInput(f"{name} has no header row with the columns {', '.join(required)}.")
+    return BadInput(f"{name} has no header row with the columns {', '.join(required)}. Add or rename them.")
 
 
 def _named(lines: Lines, header: Sequence[str], name: str) -> list[Row]:

@@ -2,7 +2,7 @@ import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.support.portal import signed_in
+from tests.support.portal import activate_model, signed_in
 from tests.support.rows import bytes_on_disk
 from tests.support.service import both_databases
 from voxscreen.store import accounts
@@ -11,6 +11,7 @@ from voxscreen.store.audit import Actor
 OPEN = {("GET", path) for path in ("/healthz", "/readyz", "/metrics", "/sign-in", "/docs", "/openapi.json")}
 OPEN |= {("HEAD", "/openapi.json"), ("POST", "/v1/session")}
 BODIES = {
+    "/v1/screenings/{screening_id}": {"patient_ref": "other"},
     "/v1/screenings/{screening_id}/patient": {"voice": "all"},
     "/v1/screenings/{screening_id}/review": {"decision": "agree"},
     "/v1/screenings/{screening_id}/confirmation": {"phq9": 3},
@@ -27,8 +28,9 @@ def api(start_api, receiver):
 
 
 @pytest.fixture
-def ids(api, client):
+def ids(api, client, tmp_path):
     """A value for each path parameter, all of them belonging to the clinic of `client`."""
+    activate_model(api.store, tmp_path / "bundle")
     screening = client.upload(b"audio", patient_ref="private").json()
     api.finish()
     clinician = client.post("/v1/clinicians", data={"name": "private"}, files={"audio": b"voice"}).json()

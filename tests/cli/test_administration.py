@@ -18,8 +18,9 @@ from voxscreen.bundle import read_bundle
 from voxscreen.cli import app
 from voxscreen.doctor import examine
 from voxscreen.errors import BadBundle, BadInput, VoxscreenError
-from voxscreen.store import accounts, bundles, screenings
+from voxscreen.store import accounts, screenings
 from voxscreen.store.errors import Conflict, KeyUnavailable, NotFound
+from voxscreen.store.rollout import Rollout
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def voxscreen(deployment):
 
 def active(store):
     with store.read() as tx:
-        row = bundles.active(tx)
+        row = Rollout(tx).active[0].bundle
     return row and row.name
 
 

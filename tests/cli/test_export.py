@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from uuid import UUID
 
 import numpy as np
@@ -13,6 +14,7 @@ from tests.support.service import both_databases
 from tests.support.speech import wav
 from voxscreen.cli import app
 from voxscreen.errors import BadInput, VoxscreenError
+from voxscreen.result import Reason
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.store.errors import NotFound
 from voxscreen.turns import read_turns
@@ -60,10 +62,12 @@ def test_an_export_is_a_corpus_with_a_speaker_for_each_patient_and_no_reference(
     turns = [(0.5, 1.25), (3.5, 4)]
     parts = visit("Rossi 1", files=4, answer=result(patient_turns=turns, file_starts_s=[0, 1, 2, 3]))
     folder = tmp_path / "corpus"
-    assert "Speakers: 10. Screenings: 11." in voxscreen("export", folder)
+    assert re.search(
+        "(?s)2 speakers have the same reference.*Speakers: 10. Screenings: 11.", voxscreen("export", folder)
+    )
 
     checked = json.loads(voxscreen("corpus", "check", folder, "--json"))
-    assert (checked["speakers"], checked["positives"], checked["problems"]) == (10, 5, [])
+    assert (checked["speakers"], checked["positives"], checked["problems"]) == (9, 5, [])
     rows = table(folder / "manifest.csv")
     split = [row for row in rows if parts.endswith(row["screening"])]
     assert [read_turns((folder / row["turns"]).read_bytes()) for row in split] == [[(0.5, 1)], [(0, 0.25)], [(0.5, 1)]]
@@ -87,7 +91,9 @@ def test_what_cannot_be_trusted_is_left_out_with_its_reason(api, client, visit, 
     client.delete(f"{visit('g')}/consent")
     visit("h", caller=api.client("another"))
 
-    assert "Left out 2: the patient's diagnoses differ" in voxscreen("export", tmp_path / "a", "--clinic", "clinic")
+    assert "Left out 2: the patient's labels differ" in voxscreen(
+        "export", tmp_path / "a", "--clinic=clinic", "--conflicts=skip"
+    )
     assert exported(tmp_path / "a") == [good]
     left_out = {row["screening"] for row in table(tmp_path / "a" / "left-out.csv")}
     assert left_out == {address[-36:] for address in (ill, recovered, unlinked, undiagnosed, unscorable, lost)}
@@ -116,3 +122,37 @@ def test_what_is_damaged_is_named_and_leaves_nothing_in_the_export(api, visit, v
     assert reasons.keys() == {address[-36:] for address in (bad_row, same_patient, bad_end)}
     assert bad_row[-36:] in reasons[same_patient[-36:]]
     assert {path.name[:36] for path in (tmp_path / "a").glob("*/*")} == {good[-36:]}
+
+
+def test_an_export_goes_by_language_day_and_rule_with_visits_channels_and_demographics(
+    api, client, voxscreen, tmp_path
+):
+    def collected(ref, day, phq9, caller=client, answer=None, **fields):
+        known = {"language": "it", "consent": "true", "sex": "female", "age": "40"} | fields
+        return screened(
+            api, caller, answer or result("collected"), patient_ref=ref, recorded_at=day, phq9=phq9, **known
+        )
+
+    later, earlier = (
+        collected("a", "2025-06-30T23:30:00-05:00", "4"),
+        collected("a", "2025-01-01", "15", patient_speech="left"),
+    )
+    namesake = collected("a", "2025-02-01", "12", api.client("another"), sex="male")
+    collected("b", "2025-07-01", "12"), collected("c", "2025-02-01", "12", language="en")
+    foreign = result("unscorable", reasons=[Reason(code="wrong_language", message="")], file_starts_s=[0])
+    misjudged = collected("d", "2025-02-01", "20", answer=foreign, language="")
+
+    options = ["--label=PHQ-9>=10", "--since=2025-01-01", "--until=2025-06-30"]
+    with pytest.raises(BadInput, match="are in en, it"):
+        voxscreen("export", tmp_path / "a", *options)
+    assert "same reference" not in voxscreen("export", tmp_path / "a", "--language=it", *options)
+    assert exported(tmp_path / "a") == [earlier, later, namesake, misjudged]
+    first, second, *_ = rows = table(tmp_path / "a" / "manifest.csv")
+    assert ([row["label"] for row in rows], {row["language"] for row in rows}) == (["1", "0", "1", "1"], {"it"})
+    assert [first[name] for name in ("recorded_at", "patient_speech", "sex", "age")] == [
+        "2025-01-01",
+        "left",
+        "female",
+        "40",
+    ]
+    assert (first["speaker"] == second["speaker"], first["visit"] == second["visit"]) == (True, False)

@@ -176,6 +176,9 @@ def test_evaluate_leaves_out_the_speakers_that_the_bundle_learnt_from(texts, tmp
     mixed = corpora.write(tmp_path / "mixed.csv", (texts / "manifest.csv").read_text() + "\n".join(new))
     found = json.loads(voxscreen("evaluate", texts / "run" / "bundle", mixed, "--json", "--out", tmp_path))
     assert (found["speakers"], found["seen_in_training"]) == (12, 12)
+    assert (
+        len(list((texts / "run" / "bundle").glob("evaluation-*.json"))) >= len(list(tmp_path.glob("evaluation-*"))) == 1
+    )
     assert {row["speaker"][:3] for row in load(tmp_path / "predictions.csv")} == {"new"}
 
 
@@ -189,7 +192,7 @@ def test_visits_with_a_questionnaire_are_scored_one_by_one_with_a_site_left_out(
     for folds in ("site", "speaker"):
         options = ["--label=phq9>=10", f"--set=folds={folds}", "--set=probe=false", "--features", tmp_path / "cache"]
         printed = voxscreen("train", manifest, "--out", tmp_path / folds, *OPTIONS, *options)
-    assert "18 test speakers at 36 visits" in printed
+    assert "18 speakers at 36 visits: 27 with label 1 (of 18 speakers)" in printed
     assert "Balanced accuracy" in printed
     found, metrics = load(tmp_path / "site" / "predictions.csv"), load(tmp_path / "site" / "metrics.json")
     assert {(row["speaker"], row["visit"], float(row["score"]), row["fold"]) for row in found} == {

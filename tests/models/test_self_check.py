@@ -18,9 +18,8 @@ from voxscreen.models.whisper import engines
 from voxscreen.models.whisper.arithmetic import Arithmetic
 from voxscreen.settings import ScoringSettings, Settings
 from voxscreen.spec import Pretrained
-from voxscreen.store import bundles
+from voxscreen.store import bundles, jobs
 from voxscreen.worker.job import load
-from voxscreen.worker.messages import BundleSource
 
 SETTINGS = ScoringSettings(device="cpu")
 FORMAT_2 = FIXTURES / "bundle-2"
@@ -107,4 +106,4 @@ def test_no_command_and_no_worker_takes_a_bundle_that_fails(checked, store, loca
     assert runner.invoke(app, ["models", "activate", failing.id]).exit_code == 0
     assert "FAIL models    The bundle" in runner.invoke(app, ["doctor"]).stdout
     with store.read() as tx, pytest.raises(BadBundle, match="self-check"):
-        load(BundleSource.serving(tx, demo.BUNDLE), store.blobs, Settings(**location))
+        load(jobs.serving(tx, demo.BUNDLE)[0], store.blobs, Settings(**location))

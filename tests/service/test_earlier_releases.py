@@ -6,6 +6,7 @@ import pytest
 from scripts.make_fixture import SETTINGS
 from tests.support.deployment import Deployment
 from tests.support.releases import FIXTURES, RELEASES
+from voxscreen.store.cohort import count_labelled
 
 
 def holds(answer, earlier):
@@ -30,6 +31,11 @@ def test_the_database_vault_and_bundle_of_a_release_still_work(release, tmp_path
             assert holds(client.get(path).json(), answer), path
         found = client.get("/v1/screenings", params={"patient_ref": done["patient_ref"]}).json()["items"]
         assert [item["id"] for item in found] == [done["id"]]
+        by_model = client.get("/v1/screenings", params={"model": done["result"]["model"]["id"]}).json()["items"]
+        assert done["id"] in [item["id"] for item in by_model]
+        if done["followup"]["confirmation"]:
+            with deployment.store.read() as tx:
+                assert count_labelled(tx, done["result"]["model"]["id"], None) == 1
         recording = client.get(f"{earlier['done']}/audio/0").content
         for resumed in (client.settled(earlier["interrupted"]), client.screen(recording, clinician="Room 1")):
             assert resumed["result"]["model"] == done["result"]["model"]

@@ -7,12 +7,12 @@ from rich.progress import Progress
 from voxscreen.bundle import Thresholds
 from voxscreen.models.features.extractor import POOLED, SegmentFeatures
 from voxscreen.models.features.ngrams import describe_ngrams
+from voxscreen.stats.metrics import Prediction
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.visits import Corpus, Visit
 from voxscreen.training.domains import Design
 from voxscreen.training.features.stored import read_features, write_features
 from voxscreen.training.fitting.crossval import CrossValidation
-from voxscreen.training.metrics import Prediction
 
 WIDTH = 6
 QUIET = Progress(disable=True)

@@ -8,9 +8,10 @@ from threading import Event, Thread
 import httpx
 
 from tests.support.bundles import clinical_copy
-from voxscreen.bundle import read_bundle, seal_bundle
+from voxscreen import demo
+from voxscreen.bundle import Thresholds, read_bundle, seal_bundle
 from voxscreen.result import ModelRef, Reason, Result, ScoredSegment
-from voxscreen.store import accounts, bundles, users
+from voxscreen.store import accounts, bundles, rollout, users
 from voxscreen.store.audit import Actor
 
 PASSWORD = "correct horse battery"
@@ -46,13 +47,23 @@ def activate_model(store, folder, *, beats_chance=True, **rates) -> str:
     bundle = seal_bundle(folder, contents.model_copy(update={"evaluation": evaluation}))
     bundles.add(store, bundle)
     with store.write() as tx:
-        bundles.activate(tx, Actor("test"), bundle.id, force=True)
+        rollout.activate(tx, Actor("test"), bundles.find(tx, bundle.id), None, forced=bundle.forced)
+    return bundle.id
+
+
+def add_model(store, folder, language="en", **changes) -> str:
+    """Add a bundle that is no demo, with thresholds at -0.5 and 0.5, and return its id. `folder` makes it unique."""
+    spec = read_bundle(demo.BUNDLE).spec.model_copy(update={"language": language})
+    usual = {"spec": spec, "thresholds": Thresholds(negative=-0.5, positive=0.5), "training": {"made as": folder.name}}
+    bundles.add(store, bundle := read_bundle(clinical_copy(folder, **usual | changes)))
     return bundle.id
 
 
 def result(outcome="positive", model="0123456789abcdef", logits=(1.4, -0.3, 2.1), segment_s=30, **changes) -> Result:
     """Each segment has two turns of the patient, with the interviewer between them."""
     made_by = ModelRef(id=model, language="en")
+    if outcome == "collected":
+        return Result(outcome=outcome, audio_seconds=30, speech_seconds=24, file_starts_s=[0], patient_turns=[(2, 28)])
     if outcome == "unscorable":
         reason = Reason(code="too_little_speech", message="Only 7 s of the patient's speech were found.")
         return Result(outcome=outcome, model=made_by, **{"audio_seconds": 12, "reasons": [reason]} | changes)
@@ -74,10 +85,10 @@ def result(outcome="positive", model="0123456789abcdef", logits=(1.4, -0.3, 2.1)
     return Result(outcome=outcome, model=made_by, **fields | changes)
 
 
-def screened(api, client, answer=None, *audio, voices=(), forced=False, **fields) -> str:
+def screened(api, client, answer=None, *audio, voices=(), forced=False, marks=(), **fields) -> str:
     """Upload, end the job with `answer`, and return the screening's address."""
     address = client.submit(*audio or [b"audio"], **fields)
-    api.finish(answer or result(), voices, forced)
+    api.finish(answer or result(), voices, forced, marks)
     return address
 
 

@@ -18,9 +18,11 @@ from voxscreen.app.factory import create_app
 from voxscreen.bundle import read_bundle
 from voxscreen.result import ModelRef, Result, ScoredSegment
 from voxscreen.settings import Settings
-from voxscreen.store import queue
+from voxscreen.store import queue, shadows
+from voxscreen.store.jobs import Job
 from voxscreen.store.screenings import Answer
 from voxscreen.store.store import Store
+from voxscreen.workings import Workings
 
 RESULT = Result(
     outcome="negative",
@@ -104,12 +106,25 @@ class Api:
     def client(self, clinic: str = "clinic", role: str = "admin") -> Client:
         return Client(self.store, self.url, clinic, role)
 
-    def finish(self, result: Result = RESULT, voices=(), forced=False) -> queue.Job:
+    def finish(self, result: Result = RESULT, voices=(), forced=False, marks=()) -> Job:
         """Answer the next job as a worker would, and return it."""
         with self.store.write() as tx:
             claim = queue.claim(tx, 30)
             job = queue.job_for(tx, claim)
-            queue.finish(tx, claim, Answer(result=result, voices=voices, forced=forced), {"scoring": 2})
+            queue.finish(
+                tx,
+                claim,
+                Answer(result=result, voices=voices, forced=forced, workings=Workings(marks=marks)),
+                {"scoring": 2},
+            )
+        return job
+
+    def finish_shadow(self, result: Result, workings: Workings | None = None) -> Job:
+        """Answer the next job of a shadow bundle."""
+        with self.store.write() as tx:
+            claim = shadows.claim(tx, 30)
+            job = shadows.job_for(tx, claim)
+            assert shadows.finish(tx, claim, Answer(result=result, workings=workings or Workings()))
         return job
 
 

@@ -8,11 +8,11 @@ from tests.support.features import QUIET, cross_validation, visits
 from tests.support.speech import speak
 from voxscreen.models.audio.quality import Quality
 from voxscreen.spec import SAMPLE_RATE
+from voxscreen.stats.metrics import Prediction
 from voxscreen.training.audit.probe import probe_speakers
 from voxscreen.training.audit.robustness import lossy_coding, noise, telephone
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.folds import make_splits
-from voxscreen.training.metrics import Prediction
 
 PLANTED = {
     "duration": lambda each: replace(each, measures=each.measures | {"speech_s": 60 + 200 * each.label}),

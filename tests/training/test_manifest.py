@@ -46,7 +46,7 @@ def test_each_visit_has_its_own_label_and_age(tmp_path):
     assert found[:2] == [("101", "1", 1, 14, 30, "female", ["words 0"]), ("101", "2", 0, 9, 31, "female", ["words 1"])]
 
 
-@pytest.mark.parametrize(("rule", "labels"), [("PHQ-9 > 9", [1, 0]), ("phq_9≥9", [1, 1]), ("phq9<9,5", [0, 1])])
+@pytest.mark.parametrize(("rule", "labels"), [("PHQ-9 > 9", [1, 0]), ("phq_9≥9", [1, 1]), ("phq9>9,5", [1, 0])])
 def test_a_rule_is_read_as_people_write_it(tmp_path, rule, labels):
     assert [each.label for each in read(table(tmp_path / "a.csv", [HEADER, *ROWS]), rule).visits[:2]] == labels
 
@@ -94,9 +94,9 @@ def test_without_a_label_column_the_rule_is_suggested(tmp_path):
 def test_daic_takes_another_cutoff_and_needs_nothing_of_session_440(tmp_path):
     shutil.rmtree(corpora.daic(tmp_path) / "440_P")
     write(tmp_path / "440_P.zip", "PK\3\4 cut short")
-    corpus = read(tmp_path, "phq8<10")
-    assert corpus.problems == []
-    assert all(each.label != int(each.speaker) % 2 for each in corpus.visits)
+    corpus = read(tmp_path, "phq8>=9")
+    assert all("label 0: 0" in problem for problem in corpus.problems)
+    assert all(each.label for each in corpus.visits)
     assert "has no phq9" in read(tmp_path).problems[0]
 
 
@@ -125,3 +125,26 @@ def test_a_large_member_of_a_zip_is_never_held_in_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**27
+
+
+def test_a_rule_that_would_call_the_low_totals_depressed_is_refused():
+    with pytest.raises(BadInput, match="the high totals"):
+        LabelRule.parse("PHQ-9<10")
+    assert LabelRule.parse("who5<13").label(8) == 1
+
+
+def test_slips_in_filling_a_column_down_are_named(tmp_path):
+    write(tmp_path / "a.turns.csv", "start,end,speaker\n0,0.1,patient\n")
+    rows = [
+        (n // 2, n, corpora.sound(tmp_path / f"{min(n, 10)}.wav"), n % 2, "a.turns.csv" * (n < 2)) for n in range(12)
+    ]
+    corpus = read(table(tmp_path / "a.csv", [("speaker", "visit", "audio", "label", "turns"), *rows]), None)
+    assert "a.turns.csv is named for 2 recordings" in corpus.notes[0]
+    assert "with different labels" in corpus.problems[0]
+
+
+def test_a_site_with_hardly_anybody_is_noted_and_is_no_fold(tmp_path):
+    rows = [(n, "words", n % 2, "Nrth" if n == 0 else "AB"[n // 2 % 2]) for n in range(24)]
+    corpus = read(table(tmp_path / "a.csv", [("speaker", "text", "label", "site"), *rows]), None)
+    assert "nrth (1)" in corpus.notes[0]
+    assert "nrth" in split_problems(corpus.visits, folding="site")[0]

@@ -9,6 +9,7 @@ from anyio import CapacityLimiter
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from voxscreen.app.local_rates import LocalRates
 from voxscreen.app.waiting import Waiters
 from voxscreen.bundle import Bundle
 from voxscreen.choices import Role
@@ -29,6 +30,7 @@ class Parts:
     check_voice: Callable[[VaultFile], None]  # refuses a clinician's recording that is of no use
     fallback: Bundle  # the demo bundle, which serves while no other is active
     waiters: Waiters
+    local_rates: LocalRates
     parsing: CapacityLimiter  # uploads have threads of their own, so that they cannot hold up other calls
     storing: CapacityLimiter
     hashing: CapacityLimiter  # each check of a password takes 64 MiB

@@ -26,6 +26,7 @@ from voxscreen.app.api import (
     worklist,
 )
 from voxscreen.app.context import Parts, authenticate
+from voxscreen.app.local_rates import LocalRates
 from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
 from voxscreen.app.pages import public, views
 from voxscreen.app.waiting import Waiters
@@ -64,6 +65,7 @@ def create_app(
         check_voice,
         fallback,
         Waiters(store, stopping),
+        LocalRates(store),
         parsing=CapacityLimiter(2),
         storing=CapacityLimiter(8),
         hashing=CapacityLimiter(2),
@@ -81,7 +83,7 @@ def create_app(
     app.add_middleware(
         CORSMiddleware,  # without credentials: another origin needs a key, and cannot use a clinician's session
         allow_origins=store.settings.cors_origins,
-        allow_methods=("GET", "POST", "PUT", "DELETE"),
+        allow_methods=("GET", "POST", "PUT", "PATCH", "DELETE"),
         allow_headers=("Authorization", "Idempotency-Key", "Range"),
         expose_headers=("Location", "Retry-After", "Content-Range", "X-Request-ID"),
     )

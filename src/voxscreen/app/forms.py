@@ -19,8 +19,8 @@ from voxscreen.app.context import Parts
 from voxscreen.app.middleware import allow_body
 from voxscreen.errors import BadInput
 from voxscreen.store.vault import Spool
+from voxscreen.visit import MAX_TEXT
 
-MAX_TEXT = 200
 _MAX_BYTES = {"text": 4 * MAX_TEXT, "table": 2 * 2**20}
 _FILE_NAME = re.compile(rb".*\.[A-Za-z]{3,4}")
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Self
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Damaged
 from voxscreen.store.followup import Assessment, FollowUp
 from voxscreen.store.tables import Record, Status
+from voxscreen.visit import VisitFacts
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Progress(BaseModel):
     fraction: float = Field(description="Of the whole job, from 0 to 1.")
 
 
-class ScreeningSummary(BaseModel):
+class ScreeningSummary(VisitFacts):
     """A screening without what was said in it."""
 
     id: UUID
@@ -46,10 +47,16 @@ class ScreeningSummary(BaseModel):
     assessment: Assessment | None = Field(description="The reviewer's own, if they overrode the outcome.")
     error: str | None = Field(description="Why it `failed`.")
     damaged: bool = Field(default=False, description="What was stored cannot be read. The status is then `failed`.")
-    patient_ref: str | None
+    language: str | None = Field(default=None, description="The upload's, or the clinic's at that time.")
+    model_id: str | None = Field(default=None, description="Of the bundle that made the result.")
     audio_files: int = Field(description="How many files can be played; 0 once the recording has been deleted.")
     created_at: datetime
     finished_at: datetime | None
+
+    @property
+    def recorded(self) -> date:
+        """The upload's time stands in where that of the recording was not given."""
+        return self.recorded_at or self.created_at
 
     @classmethod
     def shown(cls, tx: Transaction, row: tables.Screening) -> Self:
@@ -68,7 +75,6 @@ class ScreeningSummary(BaseModel):
                 assessment=None,
                 error=str(error),
                 damaged=True,
-                patient_ref=None,
                 audio_files=0,
                 created_at=row.created_at,
                 finished_at=row.finished_at,
@@ -87,7 +93,9 @@ class ScreeningSummary(BaseModel):
             reviewed=row.reviewed,
             assessment=review.assessment if review else None,
             error=row.error,
-            patient_ref=submission.patient_ref,
+            **{name: getattr(submission, name) for name in VisitFacts.model_fields},
+            language=row.language,
+            model_id=row.bundle,
             audio_files=len(submission.layout.named("audio")) if row.has_audio else 0,
             created_at=row.created_at,
             finished_at=row.finished_at,

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from voxscreen.cli import bundles, corpus, export, keys, score, service, submit, training, upkeep, users
+from voxscreen.cli import (
+    bundles,
+    clinics,
+    corpus,
+    export,
+    keys,
+    rollout,
+    score,
+    service,
+    submit,
+    training,
+    upkeep,
+    users,
+    validation,
+)
 from voxscreen.errors import VoxscreenError
 
 app = typer.Typer(
@@ -18,6 +32,9 @@ for module in (service, score, submit, corpus, training, export, upkeep):
     app.add_typer(module.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(users.app, name="users")
+app.add_typer(clinics.app, name="clinics")
+bundles.app.add_typer(rollout.app)
+bundles.app.add_typer(validation.app)
 app.add_typer(bundles.app, name="models")
 
 

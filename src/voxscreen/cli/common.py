@@ -12,6 +12,8 @@ import typer
 from voxscreen.choices import PatientSpeech
 
 if TYPE_CHECKING:
+    from uuid import UUID
+
     from rich.progress import Progress
 
     from voxscreen.store.audit import Actor
@@ -28,7 +30,22 @@ Label = Annotated[
     str | None, typer.Option(metavar="RULE", help='Take the labels from a questionnaire, as in "phq9>=10".')
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+BundleId = Annotated[str, typer.Argument(metavar="ID", help="A bundle's id or name.")]
+OneClinic = Annotated[str | None, typer.Option("--clinic", help="Only this clinic. Default: every clinic.")]
+Force = Annotated[bool, typer.Option("--force", help="Activate it even if it does not beat chance.")]
 PatientLabel = Annotated[str, typer.Option(help="The patient's name in the turns, if it is not `patient`.")]
+
+
+def _language(text: str | None) -> str | None:
+    from voxscreen.visit import language_code
+
+    try:
+        return language_code(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+Language = Annotated[str | None, typer.Option(callback=_language, help="A code, such as en or it.")]
 
 
 def open_store() -> "Store":
@@ -58,6 +75,13 @@ def clinic_named(tx: "Transaction", name: str) -> "Clinic":
         clinic = accounts.ensure_clinic(tx, name)
         event.listen(tx, "after_commit", lambda _: typer.echo(f"{clinic.name!r} is a new clinic.", err=True))
         return clinic
+
+
+def clinic_id_of(store: "Store", name: str | None) -> "UUID | None":
+    from voxscreen.store import accounts
+
+    with store.read() as tx:
+        return None if name is None else accounts.find_clinic(tx, name).id
 
 
 def progress_bars() -> "Progress":

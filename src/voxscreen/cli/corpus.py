@@ -29,7 +29,7 @@ def check(
     from voxscreen.labels import LabelRule
     from voxscreen.settings import ScoringSettings
     from voxscreen.training.corpus.read import read_corpus
-    from voxscreen.training.corpus.visits import count_speakers
+    from voxscreen.training.corpus.visits import count_speakers, describe_classes
     from voxscreen.training.folds import fold_sizes, split_problems
 
     corpus = read_corpus(path, ScoringSettings(), split_problems, LabelRule.parse(label) if label else None)
@@ -54,16 +54,17 @@ def check(
     if as_json:
         typer.echo(json.dumps(summary))
     else:
-        typer.echo(
-            "Layout: {layout}. Speakers: {speakers}, of whom {positives} have label 1. Visits: {visits}.".format(
-                **summary
-            )
-        )
-        typer.echo(f"Folds: {', '.join(f'{name} ({size})' for name, size in sizes.items()) or 'none'}.")
+        if corpus.visits:
+            typer.echo(f"Layout: {corpus.layout}. {describe_classes(corpus.visits)}")
+            typer.echo(f"Folds: {', '.join(f'{name} ({size})' for name, size in sizes.items()) or 'none'}.")
         for line in [*corpus.notes, *([f"Problem: {each}" for each in corpus.all_problems] or ["No problems found."])]:
             typer.echo(line)
-        if not listened and (count := sum(each.is_open for visit in corpus.visits for each in visit.recordings)):
-            typer.echo(f"Not checked: whether an interviewer speaks in {count} recordings without turns. Add --voices.")
+        if not (listened or corpus.problems) and (
+            count := sum(each.is_open for visit in corpus.visits for each in visit.recordings)
+        ):
+            typer.echo(
+                f"Not checked: whether an interviewer speaks in the recordings without turns ({count}). Add --voices."
+            )
     raise typer.Exit(bool(corpus.all_problems))
 
 
@@ -96,5 +97,7 @@ def turns(
         typer.echo(f"{typer.format_filename(draft.audio)}: {' '.join(filter(None, (written, draft.remark)))}")
     typer.echo("Check each file against its recording, and name it in the manifest's column `turns`.")
     if any(draft.turns and PATIENT not in draft.turns for draft in drafts):
-        typer.echo("Where no voice is `patient`, rename one in the file, or give its name in a column `patient_label`.")
+        typer.echo(
+            "Where no voice is `patient`, rename each that is the patient's, or name one in a column `patient_label`."
+        )
     raise typer.Exit(not all(draft.file.exists() for draft in drafts))

@@ -124,7 +124,7 @@ def compare(
         typer.echo(json.dumps([asdict(each) for each in found]))
         return
     for each in found:
-        typer.echo(f"{each.run} against {each.reference}, on {each.speakers} speakers:")
+        typer.echo(f"{each.run} against {each.reference}, on {each.speakers} speakers ({each.visits} visits):")
         for title, estimate in (
             ("AUC", each.auc),
             ("The first's AUC", each.reference_auc),
@@ -155,11 +155,11 @@ def _workspace(out: Path | None, features: Path | None) -> AbstractContextManage
 
 
 def _print(findings: "Findings") -> None:
-    from voxscreen.training.report.render import FIGURES, HEADLINES, OUTCOME_FIGURES, show
+    from voxscreen.estimates import show
+    from voxscreen.training.report.render import FIGURES, HEADLINES, OUTCOME_FIGURES
 
-    pooled, titles, visits = findings.pooled, FIGURES | OUTCOME_FIGURES, len(findings.predictions)
-    seen_at = f" at {visits} visits" if visits > findings.speakers else ""
-    typer.echo(f"{findings.speakers} test speakers{seen_at}, with 95% intervals:")
+    pooled, titles = findings.pooled, FIGURES | OUTCOME_FIGURES
+    typer.echo(f"Tested on {findings.classes} With 95% intervals:")
     for name in (*HEADLINES, "unfamiliar"):
         typer.echo(f"  {titles[name]:30}{show(pooled[name], name)}")
     if peer := findings.clinical_encoder:

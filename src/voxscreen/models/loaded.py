@@ -4,8 +4,10 @@ import numpy as np
 
 from voxscreen.bundle import Bundle
 from voxscreen.models.ensemble import Ensemble
+from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.preprocess import Preprocessor
 from voxscreen.models.self_check import check_bundle
+from voxscreen.models.shared import SharedModels
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import engine_name
 from voxscreen.models.whisper.transcriber import Transcriber
@@ -16,9 +18,10 @@ from voxscreen.spec import SAMPLE_RATE
 class LoadedModels:
     """Making one raises `BadBundle` if this machine does not reproduce the bundle's own answers."""
 
-    def __init__(self, bundle: Bundle, settings: ScoringSettings) -> None:
-        self.transcriber = Transcriber(bundle.spec, settings)
-        self.preprocessor = Preprocessor(bundle.spec, settings, self.transcriber.transcribe)
+    def __init__(self, bundle: Bundle, settings: ScoringSettings, shared: SharedModels) -> None:
+        self.transcriber = Transcriber(bundle.spec, settings, shared)
+        extractor = FeatureExtractor(bundle.spec, settings, shared)
+        self.preprocessor = Preprocessor(bundle.spec, settings, self.transcriber.transcribe, extractor)
         self.ensemble = Ensemble(bundle, settings)
         self.engine = engine_name(read_checkpoint(bundle.spec.whisper_model), settings)
         check_bundle(bundle, self.ensemble.models, self.preprocessor.extractor, self.transcriber.listen)

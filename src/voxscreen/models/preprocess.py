@@ -38,15 +38,19 @@ class Segment:
 class Preprocessor:
     """Cuts speech into segments, transcribes them and extracts their features."""
 
-    def __init__(self, spec: Spec, settings: ScoringSettings, transcribe: Transcribe) -> None:
+    def __init__(
+        self, spec: Spec, settings: ScoringSettings, transcribe: Transcribe, extractor: FeatureExtractor | None = None
+    ) -> None:
         """`transcribe` is a `Transcriber`'s. Training passes one that remembers its answers."""
         self.spec = spec
         self.transcribe = transcribe
-        self.extractor = FeatureExtractor(spec, settings)
+        self.extractor = extractor or FeatureExtractor(spec, settings)
         self._batch_size = settings.batch_size
         self._min_speech_s = settings.min_speech_s
 
-    def batches(self, speech: Speech, batch_size: int | None = None) -> Iterator[list[Segment]]:
+    def batches(
+        self, speech: Speech, batch_size: int | None = None, transcribe: Transcribe | None = None
+    ) -> Iterator[list[Segment]]:
         """Yield the segments in order, a batch at a time, less those whose words are missing.
 
         May raise `Unscorable` after some batches.
@@ -60,7 +64,7 @@ class Preprocessor:
         for at in range(0, len(pieces), batch_size):
             batch = pieces[at : at + batch_size]
             samples = [piece.samples(speech) for piece in batch]
-            transcriptions = self.transcribe(samples, [piece.speech_s for piece in batch])
+            transcriptions = (transcribe or self.transcribe)(samples, [piece.speech_s for piece in batch])
             foreign = list(map(self.is_foreign, transcriptions))
             for piece, transcription, is_foreign in zip(batch, transcriptions, foreign, strict=True):
                 missing_s += 0 if transcription.complete else piece.speech_s

@@ -83,7 +83,7 @@ def check_bundle(bundle: Bundle, models: Sequence[FoldModel], extractor: Feature
         if not distance <= (tolerance := WHISPER_TOLERANCE if name in ("whisper", "clinical") else FEATURE_TOLERANCE):
             by = f"by {distance:.1%}, where {tolerance:.0%} is allowed" if np.isfinite(distance) else "altogether"
             raise _refusal(bundle, f"the `{name}` features differ {by}. {_advice(name, bundle.spec)}")
-    shift = np.abs(np.subtract(segment_logits(models, features), stored.logits)).max()
+    shift = np.abs(np.subtract(segment_logits(models, features), stored.logits)).max() / stored.scale
     if not shift <= LOGIT_TOLERANCE:
         raise _refusal(
             bundle,

@@ -22,7 +22,7 @@ _HANDLE_LENGTH = 12
 def find_clinic(tx: Transaction, name: str) -> Clinic:
     if clinic := tx.scalar(select(Clinic).where(Clinic.name == name.strip())):
         return clinic
-    raise NotFound(f"There is no clinic named {name!r}. `voxscreen keys list` shows them.")
+    raise NotFound(f"There is no clinic named {name!r}. `voxscreen clinics list` shows them.")
 
 
 def ensure_clinic(tx: Transaction, name: str) -> Clinic:
@@ -55,6 +55,15 @@ def lock_clinic(tx: Transaction, actor: Actor) -> None:
 def set_prevalence(tx: Transaction, actor: Actor, prevalence: float | None) -> None:
     clinic_of(tx, actor).prevalence = prevalence
     audit.record(tx, actor, "prevalence_set")
+
+
+def set_language(tx: Transaction, actor: Actor, language: str | None) -> None:
+    clinic_of(tx, actor).language = language
+    audit.record(tx, actor, "language_set")
+
+
+def list_clinics(tx: Transaction) -> Sequence[Clinic]:
+    return tx.scalars(select(Clinic).order_by(Clinic.name)).all()
 
 
 def create_key(tx: Transaction, actor: Actor, clinic: Clinic, *, role: Role, label: str = "") -> str:

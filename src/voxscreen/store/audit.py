@@ -17,6 +17,7 @@ Action = Literal[
     "read",
     "played",
     "answered",
+    "corrected",
     "retried",
     "reviewed",
     "confirmed",
@@ -36,9 +37,15 @@ Action = Literal[
     "password_refused",
     "signed_in",
     "prevalence_set",
+    "language_set",
     "webhook_added",
     "webhook_removed",
     "bundle_activated",
+    "bundle_deactivated",
+    "bundle_rolled_back",
+    "bundle_shadowed",
+    "bundle_removed",
+    "bundle_refitted",
     "master_key_rotated",
 ]
 

@@ -31,6 +31,10 @@ class Transaction(Session):
         row.master_key_id = self.scalars(select(Installation.master_key_id).with_for_update(read=True)).one()
         row.sealed_key = self.keyring.get(row.master_key_id).seal(key.secret, row.file_name)
 
+    def hold_installation(self) -> None:
+        """Wait for any change of the bundles at work, and keep it off. Take this before the lock of any screening."""
+        self.execute(select(Installation.id).with_for_update(read=True))
+
     def key_of(self, row: Keyed) -> Key:
         return Key(_open(row, self.keyring.get(row.master_key_id), row.sealed_key, row.file_name))
 

@@ -1,26 +1,27 @@
 """What people add to a screening: a review, a confirmed diagnosis, and consent. None of it touches the result."""
 
-from collections import Counter
-from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
-from sqlalchemy import select
-from sqlalchemy.orm import load_only
+from sqlalchemy import select, update
 
 from voxscreen.errors import BadInput
+from voxscreen.labels import LabelRule
 from voxscreen.result import Outcome
 from voxscreen.store import audit, screenings, webhooks
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, Damaged
-from voxscreen.store.tables import Screening, now
+from voxscreen.store.tables import Score, Screening, now
 
 Assessment = Literal["positive", "negative", "indeterminate"]
 Diagnosis = Literal["depression", "no_depression"]
 MAX_NOTE = 1000
+DIAGNOSIS = "diagnosis"
+USUAL_RULE = LabelRule("phq9", ">=", 10)
 
 
 class Signed(BaseModel):
@@ -81,6 +82,7 @@ class FollowUp(BaseModel):
     earlier_reviews: list[EarlierReview] = []
     confirmation: Confirmation | None = None
     consent: Signed | None = Field(default=None, description="The patient's, to research use of the recording.")
+    consent_withdrawn: Signed | None = Field(default=None, description="Until consent is given again.")
 
     @property
     def diagnosis(self) -> Diagnosis | None:
@@ -90,6 +92,21 @@ class FollowUp(BaseModel):
     def phq9(self) -> int | None:
         return self.confirmation.phq9 if self.confirmation else None
 
+    def label(self, rule: LabelRule | None) -> int | None:
+        """By the diagnosis, or with a `rule` by the PHQ-9 alone."""
+        if rule:
+            return None if self.phq9 is None else rule.label(self.phq9)
+        return None if self.diagnosis is None else int(self.diagnosis == "depression")
+
+
+def label_rule(text: str) -> LabelRule | None:
+    """Read `diagnosis`, or a rule on the PHQ-9."""
+    if text.strip().lower() == DIAGNOSIS:
+        return None
+    if (rule := LabelRule.parse(text)).key != "phq9":
+        raise BadInput(f'The service records only a diagnosis and the PHQ-9. Use `{DIAGNOSIS}` or "{USUAL_RULE}".')
+    return replace(rule, column="phq9")
+
 
 def of(tx: Transaction, row: Screening) -> FollowUp:
     return tx.unseal(row, "followup", FollowUp) if row.followup else FollowUp()
@@ -97,26 +114,43 @@ def of(tx: Transaction, row: Screening) -> FollowUp:
 
 def review(tx: Transaction, actor: Actor, screening_id: UUID, new: NewReview) -> FollowUp:
     row = screenings.get_done(tx, actor, screening_id, lock=True)
+    if row.outcome == "collected":
+        raise Conflict("No model has scored this recording, so there is no result to review.")
     if new.finished_at not in (None, row.finished_at):
         raise Conflict("The recording has been scored again since this result was shown. Read the new result first.")
     if new.assessment == row.outcome:
         raise BadInput(f"The model's outcome is {row.outcome} too. Send the decision `agree`.")
     row.reviewed = True
+    tx.execute(update(Score).where(Score.screening_id == row.id, Score.shown).values(overridden=overrides(new, row)))
     webhooks.announce(tx, row, "reviewed")
     return _change(tx, actor, row, "reviewed", review=Review(**dict(new), by=actor.name, at=now()))
+
+
+def overrides(review: NewReview | None, row: Screening) -> bool | None:
+    """None unless a finding was reviewed."""
+    return review.decision == "override" if review and row.outcome in get_args(Assessment) else None
+
+
+def begin(tx: Transaction, row: Screening, *, actor: Actor, new: NewConfirmation | None, consent: bool) -> None:
+    """Record what is known with the upload already, as it is for an old recording."""
+    if new:
+        row.labelled = True
+        _change(tx, actor, row, "confirmed", confirmation=Confirmation(**dict(new), by=actor.name, at=now()))
+    if consent:
+        row.consented = True
+        _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()))
 
 
 def confirm(tx: Transaction, actor: Actor, screening_id: UUID, new: NewConfirmation | None) -> FollowUp:
     """Record a confirmation, or with None take one back."""
     row = screenings.get_done(tx, actor, screening_id, lock=True)
-    row.confirmed_bundle = screenings.answer_of(tx, row).result.model.id if new else None
+    row.labelled = new is not None
     confirmation = Confirmation(**dict(new), by=actor.name, at=now()) if new else None
     return _change(tx, actor, row, "confirmed" if new else "confirmation_removed", confirmation=confirmation)
 
 
 def detach(tx: Transaction, row: Screening) -> None:
     """The result is about to be replaced. Its review must not pass for one of the next, but its note is kept."""
-    row.confirmed_bundle = None
     added = of(tx, row)
     if added.review:
         added.earlier_reviews.append(EarlierReview(**dict(added.review), outcome=row.outcome))
@@ -124,18 +158,12 @@ def detach(tx: Transaction, row: Screening) -> None:
         tx.seal(row, "followup", added)
 
 
-def attach(tx: Transaction, row: Screening, bundle_id: str) -> None:
-    """A confirmation is about the patient, so it holds for a new result too."""
-    with suppress(Damaged):
-        row.confirmed_bundle = bundle_id if of(tx, row).confirmation else None
-
-
 def give_consent(tx: Transaction, actor: Actor, screening_id: UUID) -> FollowUp:
     row = screenings.get(tx, actor, screening_id, lock=True)
     if not row.has_audio:
         raise Conflict("The recording has been deleted, so there is nothing left to consent to.")
     row.consented = True
-    return _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()))
+    return _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()), consent_withdrawn=None)
 
 
 def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole_patient: bool) -> None:
@@ -146,24 +174,11 @@ def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole
     for row in tx.scalars(query.execution_options(populate_existing=True)).all():
         row.consented = False
         try:
-            _change(tx, actor, row, "consent_withdrawn", consent=None)
+            _change(
+                tx, actor, row, "consent_withdrawn", consent=None, consent_withdrawn=Signed(by=actor.name, at=now())
+            )
         except Damaged:  # the flag alone decides what is kept and exported
             audit.record(tx, actor, "consent_withdrawn", row.id)
-
-
-def local_record(tx: Transaction, actor: Actor, bundle_id: str) -> Counter[tuple[Outcome | None, Diagnosis | None]]:
-    """Count the clinic's confirmed screenings by this bundle. Diagnoses are sealed, so SQL cannot."""
-    needed = load_only(Screening.outcome, Screening.followup, Screening.master_key_id, Screening.sealed_key)
-    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, Screening.confirmed_bundle == bundle_id)
-    rows = tx.scalars(query.options(needed).execution_options(yield_per=500))
-    return Counter((row.outcome, _readable_diagnosis(tx, row)) for row in rows)
-
-
-def _readable_diagnosis(tx: Transaction, row: Screening) -> Diagnosis | None:
-    try:
-        return of(tx, row).diagnosis
-    except Damaged:
-        return None
 
 
 def _change(tx: Transaction, actor: Actor, row: Screening, action: audit.Action, **fields: Signed | None) -> FollowUp:

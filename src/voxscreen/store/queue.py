@@ -1,20 +1,18 @@
 """The queue, in SQL. A worker claims a screening, renews its lease, and may write only while its attempt stands."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from uuid import UUID
 
 from sqlalchemy import select
 
-from voxscreen.store import clinicians, followup, monitoring, screenings, webhooks
-from voxscreen.store.clinicians import EnrolledVoice
+from voxscreen.store import monitoring, scores, screenings, shadows, webhooks
 from voxscreen.store.database import Transaction
-from voxscreen.store.screenings import Answer, Submission
+from voxscreen.store.jobs import COLLECTOR, MAX_ATTEMPTS, Job, job_of
+from voxscreen.store.rollout import Rollout
+from voxscreen.store.screenings import Answer
 from voxscreen.store.tables import Clinic, Screening, now
-from voxscreen.store.vault import VaultFile
-
-MAX_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -23,15 +21,6 @@ class Claim:
 
     id: UUID
     attempt: int
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that scoring needs, so that it can run without the database."""
-
-    submission: Submission
-    recording: VaultFile
-    enrolled_voice: EnrolledVoice | None
 
 
 def claim(tx: Transaction, lease_s: float) -> Claim | None:
@@ -56,9 +45,10 @@ def job_for(tx: Transaction, claim: Claim) -> Job | None:
     """None if the screening has been erased."""
     if (row := tx.get(Screening, claim.id)) is None:
         return None
-    submission = screenings.submission_of(tx, row)
-    voice = clinicians.voice_of(tx, submission.clinician_id) if submission.clinician_id else None
-    return Job(submission, screenings.recording_of(tx, row), voice)
+    language = row.language or tx.get_one(Clinic, row.clinic_id).language
+    if post := Rollout(tx).answering(row.clinic_id, language):
+        return replace(job_of(tx, row, post.bundle), forced=post.forced)
+    return replace(job_of(tx, row, None), source=COLLECTOR if language else None)
 
 
 def renew(tx: Transaction, claim: Claim, lease_s: float, *, stage: str | None, fraction: float) -> bool:
@@ -70,6 +60,7 @@ def renew(tx: Transaction, claim: Claim, lease_s: float, *, stage: str | None, f
 
 def finish(tx: Transaction, claim: Claim, answer: Answer, stage_seconds: Mapping[str, float]) -> bool:
     """Store the answer. False if the claim no longer stands."""
+    tx.hold_installation()
     if (row := _held(tx, claim)) is None:
         return False
     tx.seal(row, "answer", answer)
@@ -78,8 +69,9 @@ def finish(tx: Transaction, claim: Claim, answer: Answer, stage_seconds: Mapping
         row.status, row.stage = "needs_input", None
         webhooks.announce(tx, row, "needs_input")
     else:
+        scores.add_shown(tx, row, answer.result, answer.workings)
+        shadows.enqueue(tx, row)
         screenings.conclude(tx, row, answer.result.outcome)
-        followup.attach(tx, row, answer.result.model.id)
     for stage, seconds in sorted(stage_seconds.items()):  # one order for all workers, or they could deadlock
         monitoring.add(tx, "stage_runs", stage)
         monitoring.add(tx, "stage_seconds", stage, seconds)

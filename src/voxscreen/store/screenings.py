@@ -1,7 +1,8 @@
 """What a clinic does with its screenings. What workers do with them is in `queue`."""
 
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated
 from uuid import UUID
@@ -13,28 +14,32 @@ from sqlalchemy.orm import undefer
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Outcome, Result, Span, Voice
-from voxscreen.store import audit, files, monitoring, webhooks
+from voxscreen.store import audit, files, monitoring, scores, webhooks
 from voxscreen.store.accounts import clinic_of, lock_clinic
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
-from voxscreen.store.errors import Conflict, NotFound, QueueFull
+from voxscreen.store.errors import Conflict, Damaged, KeyUnavailable, NotFound, QueueFull
 from voxscreen.store.store import Store
-from voxscreen.store.tables import UNFINISHED, Screening, Status, first_id, new_id, now
+from voxscreen.store.tables import UNFINISHED, Screening, SpentKey, Status, first_id, new_id, now
 from voxscreen.store.vault import Layout, Spool, VaultFile
 from voxscreen.turns.turn import LATEST_S
+from voxscreen.visit import NewFacts, VisitFacts, instant
+from voxscreen.workings import Workings
 
 ALL_VOICES = "all"
+ONCE = "once:"
+"""Begins an idempotency key that names one recording for good, whatever is sent with it."""
 
 # Older rows can hold an infinite time, which JSON stores as null. Such a turn is read as one that fits no recording.
 _StoredTurn = Annotated[Span, BeforeValidator(lambda turn: (LATEST_S, LATEST_S) if None in turn else turn)]
 
 
-class Submission(BaseModel):
+class Submission(VisitFacts):
     """What was uploaded. Stored sealed; a new field needs a default, for the rows that lack it."""
 
     layout: Layout
     fingerprint: str
-    patient_ref: str | None = None
+    once: bool = Field(default=False, description="Whether its idempotency key outlives an erasure.")
     patient_speech: PatientSpeech = "auto"
     turns: list[_StoredTurn] | None = None
     clinician_id: UUID | None = None
@@ -47,28 +52,41 @@ class Answer(BaseModel):
     result: Result
     voices: list[Voice] = []
     forced: bool = Field(default=False, exclude=True)  # the row keeps it, where lists can read it
+    workings: Workings = Field(default_factory=Workings, exclude=True)  # its score keeps them
 
 
 class _Repeated(Exception):
     """Rolls back an upload whose idempotency key is known. Its argument is the first screening's id."""
 
 
-def create(store: Store, actor: Actor, submission: Submission, spool: Spool, idempotency_key: str | None) -> UUID:
-    """Queue a screening, or return the one that `idempotency_key` made before."""
+def create(
+    store: Store,
+    actor: Actor,
+    submission: Submission,
+    spool: Spool,
+    idempotency_key: str | None,
+    *,
+    language: str | None = None,
+    follow_up: Callable[[Transaction, Screening], None] = lambda tx, row: None,
+) -> UUID:
+    """Queue a screening, or return the one that `idempotency_key` made before. `follow_up` adds to a new one."""
+    submission.once = (idempotency_key or "").startswith(ONCE)
     uploaded = now()
     row = Screening(id=new_id(uploaded), created_at=uploaded, clinic_id=actor.clinic_id)
     try:
         with files.keeping(store, row, spool) as tx:
             lock_clinic(tx, actor)
             if first := admit(tx, actor, idempotency_key, store.settings.max_queued):
-                if submission_of(tx, first).fingerprint != submission.fingerprint:
+                if not submission.once and submission_of(tx, first).fingerprint != submission.fingerprint:
                     raise BadInput("This Idempotency-Key was used for a different upload. Send a new key.")
                 raise _Repeated(first.id)
             row.patient_digest = _digest(tx, actor, "patient", submission.patient_ref)
             row.idempotency_digest = _digest(tx, actor, "idempotency", idempotency_key)
+            row.language = language or clinic_of(tx, actor).language
             tx.seal(row, "submission", submission)
             tx.add(row)
             audit.record(tx, actor, "uploaded", row.id)
+            follow_up(tx, row)
     except _Repeated as repeated:
         return repeated.args[0]
     return row.id
@@ -80,6 +98,8 @@ def admit(tx: Transaction, actor: Actor, idempotency_key: str | None, max_queued
     digest = _digest(tx, actor, "idempotency", idempotency_key)
     if digest and (first := tx.scalar(select(Screening).where(ours, Screening.idempotency_digest == digest))):
         return first
+    if digest and tx.get(SpentKey, digest):
+        raise Conflict("This recording was sent before and has been erased, so it is not stored again.")
     if tx.scalars(select(func.count()).where(ours, Screening.status == "queued")).one() >= max_queued:
         raise QueueFull(f"Your clinic already has {max_queued} screenings waiting. Send this one again later.")
     return None
@@ -114,7 +134,7 @@ def search(
     outcome: Outcome | None = None,
     reviewed: bool | None = None,
     patient_ref: str | None = None,
-    patient_of: UUID | None = None,
+    model: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
     before: UUID | None = None,
@@ -128,8 +148,8 @@ def search(
         query = query.where(Screening.outcome == outcome)
     if reviewed is not None:
         query = query.where(Screening.reviewed == reviewed)
-    if patient_of:
-        query = query.where(same_patient(get(tx, actor, patient_of)))
+    if model:
+        query = query.where(Screening.bundle == model)
     if patient_ref is not None:
         query = query.where(_of_patient(tx, actor, patient_ref))
     if since:
@@ -139,6 +159,33 @@ def search(
     if before:
         query = query.where(Screening.id < before)
     return tx.scalars(query.order_by(Screening.id.desc()).limit(limit)).all()
+
+
+def history(tx: Transaction, actor: Actor, screening_id: UUID) -> list[Screening]:
+    """The screenings of this one's patient, the latest recorded first. Those times are sealed, so SQL cannot sort."""
+
+    def place(row: Screening) -> tuple[datetime, UUID]:
+        with suppress(Damaged):
+            return recorded(row, submission_of(tx, row)), row.id
+        return row.created_at, row.id
+
+    return sorted(
+        tx.scalars(select(Screening).where(same_patient(get(tx, actor, screening_id)))), key=place, reverse=True
+    )
+
+
+def recorded(row: Screening, submission: Submission) -> datetime:
+    """The upload's time stands in where that of the recording was not given."""
+    return instant(submission.recorded_at or row.created_at)
+
+
+def correct(tx: Transaction, actor: Actor, screening_id: UUID, facts: NewFacts) -> Screening:
+    row = get(tx, actor, screening_id, lock=True)
+    submission = submission_of(tx, row).model_copy(update=facts.model_dump(exclude_unset=True))
+    row.patient_digest = _digest(tx, actor, "patient", submission.patient_ref)
+    tx.seal(row, "submission", submission)
+    audit.record(tx, actor, "corrected", row.id)
+    return row
 
 
 def unfinished(tx: Transaction, ids: Collection[UUID]) -> set[UUID]:
@@ -177,6 +224,7 @@ def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_ids: C
         if is_patient or voice.role != "clinician":
             voice.role, voice.name = "patient" if is_patient else "other", None
     tx.seal(row, "submission", submission_of(tx, row).model_copy(update={"voices": voices}))
+    scores.forget(tx, row)
     _requeue(row)
     audit.record(tx, actor, "answered", row.id)
     return row
@@ -214,8 +262,11 @@ def expire_audio(tx: Transaction, retention: timedelta) -> None:
     )
     for row in tx.scalars(old.limit(200).with_for_update(skip_locked=True)).all():
         if row.status == "needs_input":
-            conclude(tx, row, "unscorable")  # unsealing the answer would let one damaged row keep every recording
+            conclude(tx, row, "unscorable")
+            with suppress(Damaged, KeyUnavailable):  # one such row must not keep every recording
+                scores.add_shown(tx, row, answer_of(tx, row).result, None)
         row.has_audio = False
+        scores.drop_workings(tx, row)
         files.discard(tx, row)
         audit.record(tx, Actor("retention", row.clinic_id), "audio_expired", row.id)
 
@@ -224,7 +275,7 @@ def conclude(tx: Transaction, row: Screening, outcome: Outcome | None) -> None:
     """End a screening: done if it has an outcome, and failed if not."""
     row.status = "done" if outcome else "failed"
     row.outcome, row.stage, row.fraction, row.finished_at = outcome, None, 1, now()
-    row.reviewed = False if outcome else None
+    row.reviewed = None if outcome in (None, "collected") else False
     webhooks.announce(tx, row, "done" if outcome else "failed")
     monitoring.add(tx, "outcomes", outcome or "failed")
 
@@ -236,6 +287,9 @@ def _requeue(row: Screening) -> None:
 
 
 def _erase(tx: Transaction, actor: Actor, row: Screening) -> None:
+    with suppress(Damaged):
+        if row.idempotency_digest and submission_of(tx, row).once:
+            tx.add(SpentKey(digest=row.idempotency_digest))
     files.discard(tx, row)
     tx.delete(row)
     audit.record(tx, actor, "erased", row.id)

@@ -105,6 +105,8 @@ class Store:
         with self.read() as tx:
             if is_current(tx.connection()):
                 return
+        from voxscreen.store.backfill import backfill  # it needs all that is built on this module
+
         # SQLite ignores this pragma inside a transaction.
         migrator = self.engine.execution_options(sqlite_begin=["PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"])
         try:
@@ -114,6 +116,7 @@ class Store:
                 upgrade(tx.connection(), Base.metadata)
                 if tx.scalar(select(Installation)) is None:
                     tx.add(Installation(id=new_id(), master_key_id=self.keyring.create().id))
+                backfill(tx)
         finally:
             self.engine.dispose()  # or the pool would lend that connection out with its foreign keys off
 

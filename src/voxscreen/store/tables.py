@@ -1,7 +1,7 @@
 """The tables. A change here needs a migration; whatever tells of a patient goes in a sealed column."""
 
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
@@ -14,6 +14,7 @@ from voxscreen.result import Outcome
 Status = Literal["queued", "running", "needs_input", "done", "failed"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+NO_MODEL = "none"
 _SEALED = {"sealed": True}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -87,7 +88,6 @@ class Installation(Record):
     __tablename__ = "installation"
     master_key_id: Mapped[str]
     vault_marked: Mapped[bool] = mapped_column(default=False)
-    active_bundle_id: Mapped[UUID | None] = mapped_column(ForeignKey("bundles.id"))
 
 
 class Clinic(Keyed):
@@ -95,6 +95,7 @@ class Clinic(Keyed):
     name: Mapped[str] = mapped_column(unique=True)
     served_at: Mapped[datetime] = mapped_column(default=_EPOCH)
     prevalence: Mapped[float | None]  # of depression among the patients whom it screens
+    language: Mapped[str | None]
 
 
 class ApiKey(Record):
@@ -145,7 +146,8 @@ class Screening(Keyed):
         Index(None, "clinic_id", "outcome", "id"),
         Index(None, "clinic_id", "patient_digest", "id"),
         Index(None, "clinic_id", "reviewed", "id"),
-        Index(None, "clinic_id", "confirmed_bundle"),
+        Index(None, "clinic_id", "bundle", "id"),
+        Index(None, "labelled", "clinic_id"),
         Index(None, "clinic_id", "idempotency_digest", unique=True),
         Index(None, "status", "due_at"),
         Index(None, "has_audio", "consented", "created_at"),
@@ -156,6 +158,7 @@ class Screening(Keyed):
     submission: Mapped[bytes] = mapped_column(info=_SEALED)
     answer: Mapped[bytes | None] = mapped_column(info=_SEALED, deferred=True)
     has_audio: Mapped[bool] = mapped_column(default=True)
+    language: Mapped[str | None]  # the upload's, or else the clinic's at that time
 
     status: Mapped[Status] = mapped_column(default="queued")
     stage: Mapped[str | None]
@@ -165,13 +168,56 @@ class Screening(Keyed):
     due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not to start before; running: the lease's end
     error: Mapped[str | None]
     outcome: Mapped[Outcome | None]
+    bundle: Mapped[str | None]  # the id of the bundle that made the result
     forced: Mapped[bool] = mapped_column(default=False)  # no list may show such an outcome without saying so
     finished_at: Mapped[datetime | None]
 
     followup: Mapped[bytes | None] = mapped_column(info=_SEALED)  # the next three repeat what queries need of it
     reviewed: Mapped[bool | None]  # null until there is a result to review
-    confirmed_bundle: Mapped[str | None]  # the bundle that made the result, once there is a confirmation
+    labelled: Mapped[bool] = mapped_column(default=False)  # it has a confirmation
     consented: Mapped[bool] = mapped_column(default=False)
+
+
+class Score(Keyed):
+    """What one bundle made of one screening. The columns in clear are what the weekly counts need."""
+
+    __tablename__ = "scores"
+    __table_args__ = (
+        Index(None, "screening_id", "bundle", unique=True),
+        Index(None, "week"),
+        Index(None, "bundle", "clinic_id", "week"),
+    )
+    screening_id: Mapped[UUID] = mapped_column(ForeignKey("screenings.id", ondelete="CASCADE"))
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
+    bundle: Mapped[str]  # its id, or NO_MODEL
+    shown: Mapped[bool]  # whether this is the screening's result
+    week: Mapped[date]  # the Monday of that week, in UTC
+    outcome: Mapped[Outcome]
+    reason: Mapped[str | None]
+    unfamiliar: Mapped[bool]
+    band: Mapped[int | None]  # the tenth in which the probability lies
+    overridden: Mapped[bool | None]  # null until a finding has been reviewed
+    finding: Mapped[bytes] = mapped_column(info=_SEALED)
+    workings: Mapped[bytes | None] = mapped_column(info=_SEALED, deferred=True)  # deleted with the recording
+
+
+class ShadowJob(Record):
+    """A score that a shadow bundle still owes."""
+
+    __tablename__ = "shadow_jobs"
+    __table_args__ = (Index(None, "screening_id", "bundle_id", unique=True),)
+    screening_id: Mapped[UUID] = mapped_column(ForeignKey("screenings.id", ondelete="CASCADE"))
+    bundle_id: Mapped[UUID] = mapped_column(ForeignKey("bundles.id"))
+    attempt: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)  # a claim counts as one until it is handed back
+    due_at: Mapped[datetime | None] = mapped_column(index=True)  # also the lease's end; null once it is given up
+
+
+class SpentKey(Base):
+    """The idempotency key of an erased screening from a spreadsheet, so that sending that again does not revive it."""
+
+    __tablename__ = "spent_keys"
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
 
 
 class Webhook(Keyed):
@@ -198,9 +244,27 @@ class StoredBundle(Keyed):
     __tablename__ = "bundles"
     name: Mapped[str] = mapped_column(unique=True)  # the id that results carry
     demo: Mapped[bool]
-    beats_chance: Mapped[bool]
+    alias: Mapped[str | None] = mapped_column(unique=True)  # the operator's name for it
+    language: Mapped[str]
+    outside: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # evaluations, under their corpus
     description: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
     layout: Mapped[bytes] = mapped_column(info=_SEALED)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.alias})" if self.alias else self.name
+
+
+class Assignment(Base):
+    """A bundle was put to work. Of the active ones for one clinic and language, the latest holds."""
+
+    __tablename__ = "assignments"
+    number: Mapped[int] = mapped_column(primary_key=True)
+    role: Mapped[Literal["active", "shadow"]]
+    bundle_id: Mapped[UUID | None] = mapped_column(ForeignKey("bundles.id"))  # null where one was deactivated
+    clinic_id: Mapped[UUID | None] = mapped_column(ForeignKey("clinics.id"))  # null for every clinic
+    language: Mapped[str]
+    forced: Mapped[bool] = mapped_column(default=False)  # against the record of the bundle
 
 
 class LooseFile(Base):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from voxscreen.errors import BadInput
 from voxscreen.estimates import Estimate
+from voxscreen.stats import metrics
+from voxscreen.stats.metrics import Prediction
+from voxscreen.stats.paired import auc_lead, mcnemar
 from voxscreen.tables import read_table
-from voxscreen.training import metrics
 from voxscreen.training.corpus.files import read_file
 from voxscreen.training.corpus.visits import Visit, count_speakers
-from voxscreen.training.metrics import Prediction
-from voxscreen.training.paired import auc_lead, mcnemar
 
 Predictions = dict[tuple[str, str], Prediction]
 """Under the speaker and the visit."""
@@ -25,6 +25,7 @@ class Comparison:
     run: str
     reference: str
     speakers: int
+    visits: int
     unpaired: int
     """Visits that only one of the two has."""
     auc: Estimate
@@ -54,7 +55,9 @@ def _compared(first_name: str, first: Predictions, name: str, run: Predictions) 
         raise BadInput(f"{first_name} and {name} have no speakers of both classes in common. Run both on one corpus.")
     speakers, unpaired = count_speakers(each.visit for each in ours), len(first.keys() ^ run.keys())
     lead, p = auc_lead(ours, metrics.logits_of(theirs))
-    return Comparison(name, first_name, speakers, unpaired, auc, reference_auc, lead, p, mcnemar(theirs, ours))
+    return Comparison(
+        name, first_name, speakers, len(shared), unpaired, auc, reference_auc, lead, p, mcnemar(theirs, ours)
+    )
 
 
 def _read(path: Path) -> dict[str, Predictions]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from voxscreen.choices import LANGUAGES
 from voxscreen.errors import BadInput
 from voxscreen.models.pretrained import pin
 from voxscreen.spec import LANGUAGE_CODE, Architecture, Frozen, Pretrained, Spec
@@ -153,7 +154,7 @@ def corpus_check(overrides: Mapping[str, str]) -> Check:
 def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Config:
     """Lay `overrides` over the recipe, the preset and what the corpus implies. Touches no model."""
     name = overrides.get("recipe", "default")
-    if corpus.text_only and "language" not in overrides:
+    if corpus.text_only and not corpus.language and "language" not in overrides:
         raise BadInput("This corpus has only text, so its language cannot be heard. Name it, as in --language en.")
     values = {"language": corpus.language or "it", "any_script": True, **_choose("preset", _PRESETS, preset)}
     values |= _choose("recipe", _RECIPES, name)
@@ -183,11 +184,8 @@ def configure(corpus: Corpus, preset: str, overrides: Mapping[str, str]) -> Conf
 def pin_models(config: Config, corpus: Corpus) -> Config:
     """Fetch the models that the run needs, and no others, and record their commits."""
     spec = config.spec
-    if corpus.text_only:  # otherwise Whisper itself says so, and here it is first loaded when the bundle serves
-        from transformers.models.whisper.tokenization_whisper import LANGUAGES
-
-        if spec.language not in LANGUAGES:
-            raise BadInput(f"Whisper does not know the language {spec.language!r}. Use one of: {', '.join(LANGUAGES)}.")
+    if spec.language not in LANGUAGES:
+        raise BadInput(f"Whisper does not know the language {spec.language!r}. Use one of: {', '.join(LANGUAGES)}.")
     needed = {
         "whisper_model": not corpus.text_only,
         "text_model": spec.modality != "audio",

@@ -12,6 +12,7 @@ from voxscreen.training.corpus.visits import DOMAINS, Visit, count_speakers
 _INVERSE_PENALTY = 3  # a domain of a few speakers says little about its share of patients
 _LEAST_WEIGHT = 0.1  # so that a domain with only one class still counts
 _LEAST_SHARED = 0.1
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,22 @@ def confounded(visits: Sequence[Visit]) -> list[str]:
         for visit in visits:
             members[getattr(visit, kind)].append(visit)
         shared = sum(2 * min(count_speakers(own, 0), count_speakers(own, 1)) for own in members.values())
-        if 1 < len(members) <= count_speakers(visits) / 2 and shared < _LEAST_SHARED * count_speakers(visits):
+        if (
+            len({visit.label for visit in visits}) == 2
+            and 1 < len(members) <= count_speakers(visits) / 2
+            and shared < _LEAST_SHARED * count_speakers(visits)
+        ):
             found.append(
                 f"Patients and controls hardly ever have the same {kind}, so the model cannot tell the {kind} from "
                 f"the label, and its figures may show only that. Record both classes with each {kind}."
             )
     return found
+
+
+def rare_values(visits: Sequence[Visit], kind: str) -> str:
+    """Those of this column that hardly anybody has, with their counts. They are often typing errors."""
+    counts = Counter(value for _, value in {(visit.speaker, getattr(visit, kind)) for visit in visits} if value)
+    return ", ".join(f"{value} ({count})" for value, count in sorted(counts.items()) if count < _FEW)
 
 
 def _numbered(names: Sequence[str | None]) -> np.ndarray:

@@ -1,19 +1,22 @@
 """`voxscreen evaluate`: test a finished bundle on another corpus."""
 
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
-from voxscreen.bundle import Bundle
+from voxscreen.bundle import Bundle, OutsideEvaluation
 from voxscreen.errors import BadInput
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.models.self_check import check_bundle
+from voxscreen.stats.metrics import Prediction
 from voxscreen.training.audit.effects import measure_effects
 from voxscreen.training.audit.robustness import audit_robustness
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.corpus.visits import Corpus, raise_problems
+from voxscreen.training.features.stored import fingerprint
 from voxscreen.training.fitting.crossval import visit_logits
 from voxscreen.training.folds import class_problems, make_splits
-from voxscreen.training.metrics import Prediction
 from voxscreen.training.report.findings import Findings
 from voxscreen.training.report.render import write_results
 from voxscreen.training.workspace import MOST_LEFT_OUT, Workspace
@@ -42,6 +45,7 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
         for visit, own, familiar in zip(visits, logits, known, strict=True)
     ]
     splits = make_splits([replace(visit, fold=None) for visit in visits], seed=0)
+    learnt = bundle.contents.training.get("label")
     findings = Findings(
         corpus=corpus,
         spec=spec,
@@ -55,11 +59,23 @@ def evaluate(bundle: Bundle, corpus: Corpus, workspace: Workspace, *, robustness
         ),
         settings={"terms of the bundle's corpus": bundle.contents.training.get("terms"), **spec.model_dump()},
         seen_in_training=seen,
+        learnt_label=None if learnt == "diagnosis" else learnt,
         flattered=flattered,
         effects=measure_effects(features.visits, models),
     )
     write_results(workspace.out, findings, bundle.id)
+    if not (flattered or bundle.demo):
+        _leave_with(bundle, findings, workspace.out)
     return findings
+
+
+def _leave_with(bundle: Bundle, findings: Findings, out: Path) -> None:
+    """`models add` reads it from the bundle's folder, so that a poor result cannot be overlooked."""
+    corpus = fingerprint(sorted((each.visit.digest, each.label) for each in findings.predictions))[:12]
+    record = OutsideEvaluation(**dict(findings.evaluation), bundle=bundle.id, corpus=corpus)
+    (out / record.file_name).write_text(record.model_dump_json(indent=1), encoding="utf-8")
+    with suppress(OSError):  # a bundle may be read-only, and then `models attach` takes the other copy
+        (bundle.folder / record.file_name).write_text(record.model_dump_json(indent=1), encoding="utf-8")
 
 
 def _without_seen(corpus: Corpus, bundle: Bundle) -> tuple[Corpus, int, bool]:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from voxscreen.training.corpus.visits import Visit, count_speakers, natural_order
+from voxscreen.training.domains import rare_values
 
 Folding = Literal["speaker", "site"]
 
@@ -128,6 +129,8 @@ def _fold_problems(visits: Sequence[Visit], everybody: Sequence[Visit]) -> list[
 def _site_problems(visits: Sequence[Visit]) -> list[str]:
     if len({visit.site for visit in visits} - {None}) < 2:
         return ["folds=site needs a column `site` that names at least two sites."]
+    if rare := rare_values(visits, "site"):
+        return [f"folds=site needs at least three speakers at each site. Correct, merge or remove these: {rare}."]
     unplaced = ", ".join(visit.name for visit in visits if visit.site is None)
     return [f"folds=site needs everybody's site, but these have none: {unplaced}."] if unplaced else []
 

@@ -9,14 +9,14 @@ from statistics import fmean, stdev
 from typing import Any
 
 from voxscreen.errors import BadInput
+from voxscreen.stats import metrics
+from voxscreen.stats.metrics import Prediction
+from voxscreen.stats.paired import mcnemar
 from voxscreen.tables import read_text
-from voxscreen.training import metrics
 from voxscreen.training.config import configure, parse_assignments, pin_models
 from voxscreen.training.corpus import androids
 from voxscreen.training.corpus.files import read_file
 from voxscreen.training.corpus.visits import Corpus, count_speakers
-from voxscreen.training.metrics import Prediction
-from voxscreen.training.paired import mcnemar
 from voxscreen.training.published import STUDIES, Study, Variant
 from voxscreen.training.report.findings import by_folds, values
 from voxscreen.training.report.render import render

@@ -13,7 +13,6 @@ from voxscreen.bundle import (
     MODEL_CARD,
     Bundle,
     Contents,
-    Evaluation,
     FamiliarRange,
     Thresholds,
     read_bundle,
@@ -29,11 +28,11 @@ from voxscreen.training.config import configure, pin_models
 from voxscreen.training.corpus.visits import Corpus
 from voxscreen.training.fitting.crossval import CrossValidation
 from voxscreen.training.fitting.familiar_range import fit_familiarity
-from voxscreen.training.report.findings import Findings, intervals
+from voxscreen.training.report.findings import Findings
 from voxscreen.training.report.render import render, write_results
 from voxscreen.training.workspace import Features, Workspace
 
-_MOMENTS = "familiar-range.safetensors"
+MOMENTS = "familiar-range.safetensors"
 
 
 def train(corpus: Corpus, workspace: Workspace, *, preset: str, overrides: Mapping[str, str], seed: int) -> Findings:
@@ -81,8 +80,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
     render(MODEL_CARD, part / MODEL_CARD, found=findings)
     models = [run.load(fold) for fold in findings.folds]
     familiarity = fit_familiarity(run.visits)
-    (part / _MOMENTS).write_bytes(save(familiarity.moments))
-    pooled = findings.pooled
+    (part / MOMENTS).write_bytes(save(familiarity.moments))
     contents = Contents(
         demo=findings.demo,
         spec=findings.spec,
@@ -90,15 +88,10 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
         widths=run.widths,
         weights=names,
         thresholds=findings.thresholds,
-        evaluation=Evaluation(
-            speakers=findings.speakers,
-            positives=findings.positives,
-            pooled={name: each.value for name, each in pooled.items() if each},
-            intervals=intervals(pooled),
-        ),
+        evaluation=findings.evaluation,
         min_bandwidth_hz=features.min_bandwidth_hz,
         self_check=record_check(part, findings.spec, models, features.cache.extractor, features.cache.listen),
-        familiar_range=FamiliarRange(limits=familiarity.limits, moments=_MOMENTS),
+        familiar_range=FamiliarRange(limits=familiarity.limits, moments=MOMENTS),
         seen=sorted({mark for each in run.visits for mark in each.visit.marks}),
         training={
             "recipe": {"name": run.config.recipe_name, "seed": run.seed, **run.config.recipe.model_dump()},

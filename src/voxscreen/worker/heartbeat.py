@@ -18,8 +18,9 @@ class HeartbeatWriter:
         self._row = Heartbeat(worker_id=new_id(), host=socket.gethostname(), bundle=None, problem=None)
         self._due = 0.0
 
-    def ready(self, bundle_id: str | None) -> None:
-        self._change(bundle_id, None)
+    def ready(self, bundle_id: str, problem: str | None = None) -> None:
+        """`problem` is that of a bundle that it cannot serve."""
+        self._change(bundle_id, problem)
 
     def not_ready(self, problem: str | None = None) -> None:
         """The last problem stands until there is another, or the worker is ready."""

@@ -1,25 +1,25 @@
 """The job itself, and the process that runs it. Only here does the service import the models."""
 
+import gc
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from multiprocessing.connection import Connection
-from pathlib import Path
-from shutil import copyfileobj
 
-from filelock import FileLock
-
-from voxscreen.bundle import Bundle, read_bundle
-from voxscreen.errors import BadBundle
-from voxscreen.models.screener import Screener
+from voxscreen.models.collector import Collector
+from voxscreen.models.screener import FORCED, Screener
+from voxscreen.models.shared import SharedModels
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import Caution, NeedsInput, Unscorable
 from voxscreen.settings import Settings
-from voxscreen.store.blobs import Blobs, open_blobs, writing_to
-from voxscreen.store.queue import Job
+from voxscreen.store.blobs import Blobs, open_blobs
+from voxscreen.store.jobs import BundleSource, Job
 from voxscreen.store.screenings import Answer
-from voxscreen.store.vault import VaultFile
-from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready, Verdict, VoiceSample
+from voxscreen.store.tables import NO_MODEL
+from voxscreen.store.unpacking import unpack
+from voxscreen.worker.messages import Cancel, Failure, Load, Progress, Ready, Verdict, VoiceSample
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _ERASED = Caution(
 )
 
 
-def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:
+def run_job(job: Job, screener: Collector, blobs: Blobs, progress: Callable[[str, float], None]) -> Answer:
     """Screen one upload, decrypting it as the decoder reads."""
     submission, enrolled = job.submission, job.enrolled_voice
     with ExitStack() as stack:
@@ -38,8 +38,11 @@ def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str,
         if enrolled:
             voice = stack.enter_context(enrolled.file.open(blobs)).part(enrolled.file.layout.parts[0])
         selection = Selection(submission.patient_speech, submission.turns, voice).choosing(submission.voices)
+        workings, known = job.workings, set(job.workings.heard)
+        if workings.turns:
+            selection = replace(selection, turns=workings.turns, chosen=True)
         try:
-            result = screener.screen(map(upload.part, submission.layout.named("audio")), selection, progress)
+            result = screener.screen(map(upload.part, submission.layout.named("audio")), selection, progress, workings)
             question = []
         except NeedsInput as needs_input:
             result, question = needs_input.result, needs_input.result.voices
@@ -48,7 +51,10 @@ def run_job(job: Job, screener: Screener, blobs: Blobs, progress: Callable[[str,
     result.voices = submission.voices or result.voices
     if submission.clinician_id and not enrolled and selection.turns is None and not submission.voices:
         result.warnings = [*result.warnings, _ERASED]
-    return Answer(result=result, voices=question, forced=screener.bundle.forced and result.outcome != "unscorable")
+    if job.forced and result.segments and FORCED not in result.warnings:
+        result.warnings = [*result.warnings, FORCED]
+    workings.heard = {key: each for key, each in workings.heard.items() if key not in known}  # those are stored already
+    return Answer(result=result, voices=question, forced=FORCED in result.warnings, workings=workings)
 
 
 def examine_voice(sample: VoiceSample, settings: Settings) -> Verdict | Failure:
@@ -66,34 +72,39 @@ def examine_voice(sample: VoiceSample, settings: Settings) -> Verdict | Failure:
     return Verdict(None)
 
 
-def load(source: BundleSource, blobs: Blobs, settings: Settings) -> Screener:
+def load(source: BundleSource, blobs: Blobs, settings: Settings, shared: SharedModels | None = None) -> Collector:
     """Fetch whatever the bundle needs that is not on this machine, and run its models once."""
-    bundle = read_bundle(source.place) if isinstance(source.place, Path) else _unpack(source.place, blobs, settings)
-    screener = Screener(bundle, settings)
+    screener = Screener(unpack(source, blobs, settings), settings, shared) if source.place else Collector(settings)
     screener.warm_up()
     return screener
 
 
-def serve_jobs(pipe: Connection, settings: Settings, source: BundleSource) -> None:
-    """Load one bundle, then answer each job that comes down `pipe`."""
+def serve_jobs(pipe: Connection, settings: Settings) -> None:
+    """Load the bundles and answer the jobs that come down `pipe`."""
+    screeners: dict[BundleSource | None, Collector] = {}
+    shared, blobs = SharedModels(), cache(lambda: open_blobs(settings))
 
     def progress(stage: str, fraction: float) -> None:
         if pipe.poll():  # during a job, nothing but a cancellation is sent
             raise Cancel
         pipe.send(Progress(stage, fraction))
 
-    try:
-        blobs = open_blobs(settings)
-        screener = load(source, blobs, settings)
-    except Exception as error:
-        pipe.send(_failure(error))
-        return
-    pipe.send(Ready(screener.bundle.id))
+    def answer(message: Load | Job) -> Ready | Answer:
+        if isinstance(message, Job):
+            return run_job(message, screeners[message.source], blobs(), progress)
+        for source in [source for source in screeners if source not in message.keep]:
+            del screeners[source]
+        gc.collect()  # models refer to themselves
+        if message.source is None:
+            return Ready(NO_MODEL)
+        loaded = screeners[message.source] = load(message.source, blobs(), settings, shared)
+        return Ready(loaded.bundle.id if isinstance(loaded, Screener) else NO_MODEL)
+
     while True:
-        if isinstance(job := pipe.recv(), Cancel):
+        if isinstance(message := pipe.recv(), Cancel):
             continue
         try:
-            pipe.send(run_job(job, screener, blobs, progress))
+            pipe.send(answer(message))
         except Cancel:
             pipe.send(Cancel())
         except Exception as error:
@@ -103,19 +114,3 @@ def serve_jobs(pipe: Connection, settings: Settings, source: BundleSource) -> No
 def _failure(error: Exception) -> Failure:
     log.error("Scoring failed", exc_info=error)
     return Failure.of(error)
-
-
-def _unpack(file: VaultFile, blobs: Blobs, settings: Settings) -> Bundle:
-    """Copy the bundle from the vault to this machine, unless a sound copy is here."""
-    folder = settings.data_dir / "unpacked" / file.name
-    with writing_to(folder):
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
-        folder.mkdir(exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            with suppress(BadBundle):
-                return read_bundle(folder)
-            with file.open(blobs) as reader:
-                for part in file.layout.parts:
-                    with (folder / part.name).open("wb") as copy:
-                        copyfileobj(reader.part(part), copy)
-    return read_bundle(folder)

@@ -1,32 +1,20 @@
 """What a worker and its scoring process tell each other, besides the `Job` and its `Answer`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Self
 
 from voxscreen.errors import VoxscreenError
-from voxscreen.store import bundles
-from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Unavailable
-from voxscreen.store.tables import StoredBundle
+from voxscreen.store.jobs import BundleSource
 from voxscreen.store.vault import VaultFile
 
 
 @dataclass(frozen=True)
-class BundleSource:
-    """The bundle to load: a folder on this machine, or a file in the vault."""
+class Load:
+    """Asks for a bundle to be loaded, once all but those in `keep` have been dropped."""
 
-    place: Path | VaultFile
-
-    @classmethod
-    def stored(cls, tx: Transaction, row: StoredBundle) -> Self:
-        return cls(bundles.file_of(tx, row))
-
-    @classmethod
-    def serving(cls, tx: Transaction, fallback: Path) -> Self:
-        """The active bundle, or `fallback` while there is none."""
-        row = bundles.active(tx)
-        return cls.stored(tx, row) if row else cls(fallback)
+    source: BundleSource | None
+    keep: list[BundleSource]
 
 
 @dataclass(frozen=True)
@@ -58,9 +46,9 @@ class Progress:
 
 @dataclass(frozen=True)
 class Failure:
-    """`reason` is shown to the clinic. After a crash the process is replaced; an outage costs the job no attempt."""
+    """`reason` is shown to the clinic. After a crash the process is replaced; the last two kinds cost no attempt."""
 
-    kind: Literal["crash", "damage", "outage"]
+    kind: Literal["crash", "damage", "outage", "no_model"]
     reason: str
 
     @classmethod

@@ -9,21 +9,19 @@ from threading import Thread
 
 from voxscreen.logs import configure_logging
 from voxscreen.settings import Settings
-from voxscreen.store.queue import Job
+from voxscreen.store.jobs import Job
 from voxscreen.store.screenings import Answer
-from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready, Verdict, VoiceSample
+from voxscreen.worker.messages import Cancel, Failure, Load, Progress, Ready, Verdict, VoiceSample
 
 
 class ScoringProcess:
     """The worker's handle on the process."""
 
-    def __init__(self, settings: Settings, source: BundleSource | VoiceSample) -> None:
-        """With a bundle it serves jobs until it is killed. With a voice it checks that, and answers once."""
-        self.source = source
-        self.bundle_id: str | None = None  # known once it is ready
+    def __init__(self, settings: Settings, sample: VoiceSample | None = None) -> None:
+        """It serves jobs until it is killed. With a voice it checks that, and answers once."""
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(theirs, settings, source), name="scoring")
+        self._process = context.Process(target=_main, args=(theirs, settings, sample), name="scoring")
         self._process.start()
         theirs.close()
 
@@ -31,7 +29,7 @@ class ScoringProcess:
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    def send(self, message: Job | Cancel) -> None:
+    def send(self, message: Job | Load | Cancel) -> None:
         with suppress(OSError):  # it has died, which `receive` will report
             self._pipe.send(message)
 
@@ -49,7 +47,7 @@ class ScoringProcess:
         self._pipe.close()
 
 
-def _main(pipe: Connection, settings: Settings, source: BundleSource | VoiceSample) -> None:
+def _main(pipe: Connection, settings: Settings, sample: VoiceSample | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, but it is the worker that drains
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_exit_with_parent, daemon=True).start()
@@ -57,10 +55,10 @@ def _main(pipe: Connection, settings: Settings, source: BundleSource | VoiceSamp
     from voxscreen.worker.job import examine_voice, serve_jobs  # imports torch, which the parent must not
 
     with suppress(EOFError, BrokenPipeError):
-        if isinstance(source, VoiceSample):
-            pipe.send(examine_voice(source, settings))
+        if sample:
+            pipe.send(examine_voice(sample, settings))
         else:
-            serve_jobs(pipe, settings, source)
+            serve_jobs(pipe, settings)
 
 
 def _exit_with_parent() -> None:

@@ -1,22 +1,27 @@
-"""Claims screenings one at a time, has the scoring process run them, and records how each ended."""
+"""Claims jobs one at a time, screenings before shadow scores, and records how each ended."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import Event, Lock
 from time import monotonic, sleep
 
-from voxscreen.store import queue
+from voxscreen.store import jobs, queue, shadows
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Damaged, Unavailable
-from voxscreen.store.queue import Claim
+from voxscreen.store.jobs import BundleSource
 from voxscreen.store.screenings import Answer
 from voxscreen.store.store import Store, check_key
+from voxscreen.store.tables import NO_MODEL
+from voxscreen.worker.attempts import Attempt, LiveAttempt, ShadowAttempt
 from voxscreen.worker.heartbeat import HeartbeatWriter
-from voxscreen.worker.messages import BundleSource, Cancel, Failure, Progress, Ready
+from voxscreen.worker.messages import Cancel, Failure, Progress
 from voxscreen.worker.scoring_process import ScoringProcess
+from voxscreen.worker.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +35,15 @@ class Worker:
     """Setting `stopping` drains it: the job in hand gets `drain_s` to end, and is then handed back."""
 
     def __init__(self, store: Store, fallback: Path, stopping: Event) -> None:
-        """`fallback` is the bundle to use while none is active."""
+        """`fallback` is the demo bundle, which answers where there is neither a language nor an active bundle."""
         self._store = store
         self._settings = store.settings
-        self._fallback = fallback
+        self._demo = fallback
         self._stopping = stopping
         self._woken = Event()
         self._busy = Lock()
-        self._process: ScoringProcess | None = None
+        self._shelf = Shelf(store.settings)
         self._heartbeat = HeartbeatWriter(store)
-        self._failed_load: tuple[BundleSource | None, float] = (None, 0)
 
     def wake(self) -> None:
         self._woken.set()
@@ -55,7 +59,7 @@ class Worker:
         log.info("Worker stopped")
 
     def run_next(self) -> bool:
-        """Load the active bundle if it is new, or else run one job. False if there was nothing to do."""
+        """Load an active bundle if it is new, or else run one job. False if there was nothing to do."""
         with self._busy:
             try:
                 return not self._stopping.is_set() and self._step()
@@ -67,70 +71,89 @@ class Worker:
     def _step(self) -> bool:
         with self._store.read() as tx:
             check_key(tx)
-            source = BundleSource.serving(tx, self._fallback)
-        if not (self._process and self._process.alive and self._process.source == source):
-            return self._load(source)
-        self._heartbeat.ready(self._process.bundle_id)
-        with self._store.write() as tx:
-            claim = queue.claim(tx, self._settings.lease_s)
-        if claim:
+            serving = jobs.serving(tx, self._demo)
+            wanted = jobs.at_work(tx, self._demo)
+        shelf = self._shelf
+        shelf.keep_only([*wanted, jobs.COLLECTOR], self._await_load)
+        absent = [source for source in serving if source not in shelf.loaded and source not in shelf.resting()]
+        ready = [bundle_id for source, bundle_id in shelf.loaded.items() if source in serving]
+        if absent and len(shelf.loaded) < self._settings.loaded_bundles:
+            self._report(ready)
+            fetched = shelf.fetch(absent[0], self._await_load)
+            self._report([bundle_id for source, bundle_id in shelf.loaded.items() if source in serving])
+            return fetched
+        if not self._report(ready or ([NO_MODEL] if absent else [])):
+            return False
+        if (attempt := self._claim()) is not None:
             try:
-                self._attempt(self._process, claim)
+                self._attempt(attempt)
             except Exception:
                 self._drop_process()  # it may still answer, and the answer must not be taken for the next job's
                 raise
-        return claim is not None
+        return attempt is not None
 
-    def _load(self, source: BundleSource) -> bool:
-        failed, retry_at = self._failed_load
-        if source == failed and monotonic() < retry_at:
-            self._heartbeat.beat()
-            return False
-        self._drop_process()
-        self._process = ScoringProcess(self._settings, source)
-        for message in self._listen(self._process, timeout_s=_LOAD_TIMEOUT_S, drain_s=0):
-            if isinstance(message, Ready):
-                log.info("Models loaded", extra={"bundle": message.bundle_id})
-                self._process.bundle_id = message.bundle_id
-                return True
-            if isinstance(message, Failure):
-                self._heartbeat.not_ready(message.reason)
-                break
-        self._drop_process()
-        self._failed_load = (source, monotonic() + 2 * _RETRY_S)
-        return False
+    def _report(self, ready: list[str]) -> bool:
+        if ready:
+            self._heartbeat.ready(ready[-1], self._shelf.problem)
+        else:
+            self._heartbeat.not_ready(self._shelf.problem)
+        return bool(ready)
 
-    def _attempt(self, process: ScoringProcess, claim: Claim) -> None:
+    def _claim(self) -> Attempt | None:
+        with self._store.write() as tx:
+            if live := queue.claim(tx, self._settings.lease_s):
+                return LiveAttempt(live)
+            shadow = shadows.claim(tx, self._settings.lease_s, [source.key for source in self._shelf.resting()])
+            return ShadowAttempt(shadow) if shadow else None
+
+    def _await_load(self, process: ScoringProcess, attempt: Attempt | None = None) -> Iterator[object]:
+        """The `attempt` that waits for the bundle keeps its lease."""
+        renewed = monotonic()
+        for message in self._listen(process, timeout_s=_LOAD_TIMEOUT_S, drain_s=0):
+            if attempt and monotonic() - renewed > self._settings.lease_s / 10:
+                renewed = monotonic()
+                self._renew(attempt, Progress())
+            yield message
+
+    def _attempt(self, attempt: Attempt) -> None:
         seconds: dict[str, float] = defaultdict(float)
-        about = {"screening": claim.id, "attempt": claim.attempt}
+        about = attempt.about
         log.info("Attempt started", extra=about)
-        end = self._score(process, claim, seconds)
+        end = self._score(attempt, seconds)
         if isinstance(end, Answer):
-            kept = self._insist(lambda tx: queue.finish(tx, claim, end, seconds))
+            kept = self._insist(lambda tx: attempt.finish(tx, end, seconds))
             log.info("Scored" if kept else "Answer dropped: the claim had ended", extra=about | {"seconds": seconds})
         elif isinstance(end, Failure):
             log.warning("Attempt failed", extra=about | {"reason": end.reason})
             if end.kind == "crash":
                 self._drop_process()
-            if end.kind == "outage":
-                self._insist(lambda tx: queue.release(tx, claim, delay_s=_RETRY_S))
+            if end.kind == "no_model":
+                self._insist(lambda tx: attempt.release(tx, 6 * _RETRY_S))
+            elif end.kind == "outage":
+                self._insist(lambda tx: attempt.release(tx, _RETRY_S))
                 sleep(_POLL_S)  # or it would rush through the queue, putting off jobs that other workers can run
             else:
-                self._insist(lambda tx: queue.fail(tx, claim, end.reason))
+                self._insist(lambda tx: attempt.fail(tx, end.reason))
         else:
             log.info("Attempt given up", extra=about)
-            self._insist(lambda tx: queue.release(tx, claim, delay_s=0))
+            self._insist(lambda tx: attempt.release(tx, 0))
 
-    def _score(self, process: ScoringProcess, claim: Claim, seconds: dict[str, float]) -> Answer | Failure | None:
+    def _score(self, attempt: Attempt, seconds: dict[str, float]) -> Answer | Failure | None:
         """Follow the job to its end, adding up the `seconds` of each stage. None if it was erased or handed back."""
         try:
             with self._store.read() as tx:
-                job = queue.job_for(tx, claim)
+                job = attempt.job(tx)
         except (Damaged, Unavailable) as error:
             return Failure.of(error)
         if job is None:
             return None
-        process.send(job)
+        source = job.source or BundleSource.folder(self._demo)
+        if not self._shelf.fetch(source, partial(self._await_load, attempt=attempt)):
+            return None if self._stopping.is_set() else Failure("no_model", "Its bundle does not load on this worker.")
+        self._shelf.process.send(replace(job, source=source))
+        return self._follow(self._shelf.process, attempt, seconds)
+
+    def _follow(self, process: ScoringProcess, attempt: Attempt, seconds: dict[str, float]) -> Answer | Failure | None:
         progress = shown = Progress()
         renewed = heard = monotonic()
         for message in self._listen(process, timeout_s=self._settings.job_timeout_s, drain_s=self._settings.drain_s):
@@ -143,14 +166,15 @@ class Worker:
                 progress = message
             if heard - renewed > (_TICK_S if progress != shown else self._settings.lease_s / 10):
                 shown, renewed = progress, heard
-                with suppress(Unavailable):
-                    self._renew(process, claim, progress)
+                if not self._renew(attempt, progress):
+                    process.send(Cancel())
         return None
 
-    def _renew(self, process: ScoringProcess, claim: Claim, progress: Progress) -> None:
-        with self._store.write() as tx:
-            if not queue.renew(tx, claim, self._settings.lease_s, stage=progress.stage, fraction=progress.fraction):
-                process.send(Cancel())
+    def _renew(self, attempt: Attempt, progress: Progress) -> bool:
+        """False if the attempt is to end. While the database is away, it goes on."""
+        with suppress(Unavailable), self._store.write() as tx:
+            return attempt.renew(tx, self._settings.lease_s, progress)
+        return True
 
     def _listen(self, process: ScoringProcess, *, timeout_s: float, drain_s: float) -> Iterator[object]:
         """Yield the process's messages, and None at each tick without one. Ends once a shutdown may wait no longer."""
@@ -178,7 +202,5 @@ class Worker:
                 sleep(_POLL_S)
 
     def _drop_process(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process = None
+        self._shelf.clear()
         self._heartbeat.not_ready()

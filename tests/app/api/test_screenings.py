@@ -9,7 +9,7 @@ from tests.support.servers import until
 from tests.support.service import RESULT, both_databases
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import Caution, Voice
-from voxscreen.store import followup
+from voxscreen.store.cohort import cohort_of
 from voxscreen.store.vault import BLOCK
 from voxscreen.worker.sweeper import sweep
 
@@ -106,8 +106,7 @@ def test_a_wrong_pick_is_changed_and_the_old_review_does_not_pass_for_the_new(ap
     assert "Negative screen" in signed_in(api, new=False).get(address.removeprefix("/v1")).text
     assert client.put(f"{address}/review", json=seen).status_code == 409
     assert client.get(f"{address}/fhir").json()["entry"][0]["resource"]["status"] == "corrected"
-    with api.store.read() as tx:
-        assert followup.local_record(tx, client.actor, second.model.id) == {("positive", "depression"): 1}
+    assert cohort_of(api.store, second.model.id, None).by_outcome() == {("positive", "depression"): 1}
 
 
 def test_the_score_of_unfamiliar_speech_reaches_neither_the_health_record_nor_the_history(api, client):

@@ -32,11 +32,14 @@ def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
     demo = page_of(screened(api, client, result("demo_only"), patient_ref="p"))
     model = activate_model(api.store, tmp_path / "bundle", beats_chance=False)
     client.put("/v1/clinic", json={"prevalence": 0.1})
-    positive, _ = (page_of(screened(api, client, result(model=model), patient_ref="p")) for _ in range(2))
+    positive, _ = (page_of(screened(api, client, result(model=model), patient_ref="p", age="50")) for _ in range(2))
     client.put(f"/v1{positive}/confirmation", json={"diagnosis": "depression"})
     voices = [{"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": "Well"}]
     others = [screened(api, client, result("unscorable"), voices=each) for each in ([], voices)]
-    paths = ["/sign-in", "/", "/new", "/settings", "/models/active", "/screenings/unknown"]
+    paths = ["/sign-in", "/", "/new", "/settings", "/corpus", "/models/active", "/screenings/unknown"]
+    paths.append(
+        page_of(screened(api, client, result("collected"), patient_ref="c", consent="true", sex="male", age="70"))
+    )
     paths += [crowded(api, client, model), demo, positive, f"{positive}/history"]
     paths += map(page_of, [*others, client.submit(b"audio")])
     page.set_viewport_size({"width": 768, "height": 1024})

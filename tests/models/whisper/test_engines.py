@@ -20,21 +20,20 @@ IN_INT8 = ["portable on cpu", "fast in int8"] if Int8Arithmetic.is_supported() e
 ENGINES = ["fast in float32", *IN_INT8, *ON_GPU]
 
 
-def build(name, checkpoint, max_tokens=MAX_TOKENS):
-    task = checkpoint.task("en", max_tokens)
+def build(name, checkpoint):
     match name.split():
         case ["portable", "on", device]:
-            return PortableEngine(checkpoint, task, ScoringSettings(device=device))
+            return PortableEngine(checkpoint, ScoringSettings(device=device))
         case ["fast", "on", "cuda"]:
-            return FastEngine(checkpoint, task, CudaArithmetic())
+            return FastEngine(checkpoint, CudaArithmetic())
         case ["fast", "in", "int8"]:
-            return FastEngine(checkpoint, task, Int8Arithmetic())
-    return FastEngine(checkpoint, task, Arithmetic(CPU, torch.float32))
+            return FastEngine(checkpoint, Int8Arithmetic())
+    return FastEngine(checkpoint, Arithmetic(CPU, torch.float32))
 
 
-def run(engine, name, mels):
+def run(engine, name, mels, checkpoint):
     states = engine.encode(mels.cuda() if "cuda" in name else mels)
-    tokens, languages = engine.decode(states)
+    tokens, languages = engine.decode(states, checkpoint.task("en", MAX_TOKENS))
     return SimpleNamespace(states=states.float().cpu(), tokens=tokens, languages=languages)
 
 
@@ -60,7 +59,7 @@ def reference(checkpoint, mels):
 def heard(request, checkpoint, mels):
     engine = build(request.param, checkpoint)
     with torch.no_grad():
-        return SimpleNamespace(name=request.param, engine=engine, **vars(run(engine, request.param, mels)))
+        return SimpleNamespace(name=request.param, engine=engine, **vars(run(engine, request.param, mels, checkpoint)))
 
 
 def test_the_tokens_are_those_of_transformers(heard, reference):
@@ -78,8 +77,8 @@ def test_states_and_languages_are_those_of_transformers(heard, reference):
     assert error(heard.languages, reference.languages) < tolerance
 
 
-def test_a_window_depends_on_neither_its_batch_nor_the_batches_before(heard, mels):
-    alone = run(heard.engine, heard.name, mels[1:2])
+def test_a_window_depends_on_neither_its_batch_nor_the_batches_before(heard, mels, checkpoint):
+    alone = run(heard.engine, heard.name, mels[1:2], checkpoint)
     assert alone.tokens == heard.tokens[1:2]
     assert error(alone.states, heard.states[1:2]) < (0.01 if "cuda" in heard.name else 1e-5)
 
@@ -87,10 +86,22 @@ def test_a_window_depends_on_neither_its_batch_nor_the_batches_before(heard, mel
 @pytest.mark.parametrize("name", ["fast in float32", "portable on cpu", *ON_GPU])
 @pytest.mark.parametrize("max_tokens", [1, 5])
 def test_writing_stops_at_the_limit_in_a_batch_that_grows(name, max_tokens, checkpoint, reference):
-    engine = build(name, checkpoint, max_tokens)
+    engine = build(name, checkpoint)
     states = reference.states.cuda().half() if "cuda" in name else reference.states
     for batch in (1, 2):
-        assert engine.decode(states[:batch])[0] == [row[:max_tokens] for row in reference.tokens[:batch]]
+        assert engine.decode(states[:batch], checkpoint.task("en", max_tokens))[0] == [
+            row[:max_tokens] for row in reference.tokens[:batch]
+        ]
+
+
+@pytest.mark.parametrize("name", ["fast in float32", "portable on cpu", *ON_GPU])
+def test_one_engine_serves_tasks_of_other_languages_and_lengths_in_turn(name, checkpoint, reference):
+    engine, states = (
+        build(name, checkpoint),
+        reference.states[:1].cuda().half() if "cuda" in name else reference.states[:1],
+    )
+    found = [engine.decode(states, checkpoint.task(*task))[0][0] for task in (("en", 3), ("it", 12), ("en", 12))]
+    assert (found[0], found[2]) == (reference.tokens[0][:3], reference.tokens[0][:12])
 
 
 def test_decoding_stops_soon_after_every_row_has_ended(checkpoint, reference):
@@ -101,27 +112,27 @@ def test_decoding_stops_soon_after_every_row_has_ended(checkpoint, reference):
             attentions.append(1)
             return super().attend(*tensors)
 
-    engine = FastEngine(checkpoint, checkpoint.task("en", MAX_TOKENS), Counting(CPU, torch.float32))
-    (tokens,), _ = engine.decode(reference.states[1:2])
+    engine = FastEngine(checkpoint, Counting(CPU, torch.float32))
+    (tokens,), _ = engine.decode(reference.states[1:2], checkpoint.task("en", MAX_TOKENS))
     steps = len(attentions) / 8  # two in each of four layers
     assert len(tokens) < steps <= len(tokens) + 8
 
 
 def test_the_arithmetic_need_not_be_in_the_type_of_the_stored_weights(checkpoint, reference):
-    engine = FastEngine(checkpoint, checkpoint.task("en", 2), Arithmetic(CPU, torch.bfloat16))
-    assert engine.decode(reference.states[:1].bfloat16())[0] == [reference.tokens[0][:2]]
+    engine = FastEngine(checkpoint, Arithmetic(CPU, torch.bfloat16))
+    assert engine.decode(reference.states[:1].bfloat16(), checkpoint.task("en", 2))[0] == [reference.tokens[0][:2]]
 
 
 def test_a_batch_that_overflowed_leaves_nothing_behind(checkpoint, reference):
-    engine = build("fast in float32", checkpoint, max_tokens=8)
-    engine.decode(torch.full_like(reference.states[:1], torch.nan))
-    assert engine.decode(reference.states[:1])[0] == [reference.tokens[0][:8]]
+    engine, task = build("fast in float32", checkpoint), checkpoint.task("en", 8)
+    engine.decode(torch.full_like(reference.states[:1], torch.nan), task)
+    assert engine.decode(reference.states[:1], task)[0] == [reference.tokens[0][:8]]
 
 
 @pytest.mark.parametrize("name", ON_GPU)
 def test_a_gpu_gives_the_same_answer_each_time(name, checkpoint, mels):
     engine = build(name, checkpoint)
-    first, *others = (run(engine, name, mels.repeat(9, 1, 1)) for _ in range(4))
+    first, *others = (run(engine, name, mels.repeat(9, 1, 1), checkpoint) for _ in range(4))
     assert all(other.tokens == first.tokens and torch.equal(other.languages, first.languages) for other in others)
 
 
@@ -129,14 +140,14 @@ def test_a_gpu_gives_the_same_answer_each_time(name, checkpoint, mels):
 @pytest.mark.parametrize("stage", ["encode", "decode"])
 def test_a_full_gpu_raises_torchs_error_and_a_smaller_batch_then_works(name, stage, checkpoint, mels, reference):
     engine = build(name, checkpoint)
-    run(engine, name, mels)
+    run(engine, name, mels, checkpoint)
     too_many = (mels if stage == "encode" else reference.states.half())[:1].cuda().repeat(512, 1, 1)
     torch.cuda.empty_cache()
     ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**30, dtype=torch.uint8, device="cuda")
     with pytest.raises(torch.OutOfMemoryError):
-        getattr(engine, stage)(too_many)
+        getattr(engine, stage)(too_many, *[checkpoint.task("en", MAX_TOKENS)] * (stage == "decode"))
     torch.cuda.empty_cache()
-    assert run(engine, name, mels).tokens == reference.tokens
+    assert run(engine, name, mels, checkpoint).tokens == reference.tokens
     del ballast
     torch.cuda.empty_cache()
 
@@ -155,12 +166,12 @@ def test_a_cpu_takes_the_fast_engine_only_where_it_wins(
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_vnni": True, "avx512_bf16": instructions})
     settings = ScoringSettings(device="cpu", whisper_engine=setting)
-    assert type(load_engine(replace(checkpoint, width=width), checkpoint.task("en", 1), settings)) is expected
+    assert type(load_engine(replace(checkpoint, width=width), settings)) is expected
 
 
 @pytest.mark.gpu
 def test_a_recent_gpu_takes_the_fast_engine(checkpoint):
-    engine = load_engine(checkpoint, checkpoint.task("en", 1), ScoringSettings())
+    engine = load_engine(checkpoint, ScoringSettings())
     assert isinstance(engine, FastEngine) == (torch.cuda.get_device_capability() >= (8, 0))
 
 
@@ -168,7 +179,7 @@ def test_threads_stay_within_a_containers_quota(checkpoint, monkeypatch):
     before = torch.get_num_threads()
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib takes the least of this and the cgroup's quota
     torch.set_num_threads(2)
-    load_engine(checkpoint, checkpoint.task("en", 1), ScoringSettings(device="cpu"))
+    load_engine(checkpoint, ScoringSettings(device="cpu"))
     after = torch.get_num_threads()
     torch.set_num_threads(before)
     assert after == 1

@@ -30,8 +30,8 @@ def stopping_early(tiny, share):
     """Keep `share` of the next batch's tokens. Whether Whisper itself stops early turns on a processor's rounding."""
     decode, shares = tiny._engine.decode, iter([share])
 
-    def shortened(states):
-        (rows, languages), kept = decode(states), next(shares, 1)
+    def shortened(states, task):
+        (rows, languages), kept = decode(states, task), next(shares, 1)
         return [row[: round(kept * len(row))] for row in rows], languages
 
     return patch.object(tiny._engine, "decode", shortened)

@@ -22,7 +22,7 @@ def transcriber(tiny_spec):
 
 @pytest.fixture(scope="module")
 def portable(checkpoint):
-    return PortableEngine(checkpoint, checkpoint.task("en", 224), SETTINGS)
+    return PortableEngine(checkpoint, SETTINGS)
 
 
 @pytest.fixture(scope="module")

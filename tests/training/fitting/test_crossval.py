@@ -8,7 +8,7 @@ from tests.support.features import QUIET, WIDTH, all_folds, cross_validation, se
 from voxscreen.bundle import Thresholds, Widths
 from voxscreen.models.ensemble import FoldModel, segment_logits
 from voxscreen.spec import Architecture
-from voxscreen.training import metrics
+from voxscreen.stats import metrics
 from voxscreen.training.features.stored import write_tensors
 from voxscreen.training.fitting.crossval import mean_logit
 

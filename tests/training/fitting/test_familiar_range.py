@@ -16,7 +16,7 @@ def person(rng, label):
     count = rng.integers(1, 4)
     drawn = {name: rng.normal(size=width) + rng.normal(size=(count, width)) for name, width in WIDTHS.items()}
     pooled = {name: torch.tensor(0.5 * label + spread * rows) for name, rows in drawn.items()}
-    return SimpleNamespace(visit=Visit(str(rng.random()), label), label=label, pooled=pooled)
+    return SimpleNamespace(visit=Visit(str(rng.random()), label), pooled=pooled)
 
 
 @pytest.mark.parametrize(("patients", "controls"), [(5, 5), (12, 12), (12, 70)])
@@ -39,8 +39,7 @@ def test_a_change_in_any_one_kind_of_feature_is_unfamiliar(name):
 
 def test_features_that_never_vary_still_give_finite_limits_that_cover_them():
     same = [
-        SimpleNamespace(visit=Visit(str(number), 0), label=number % 2, pooled={"text": torch.ones(2, 5)})
-        for number in range(10)
+        SimpleNamespace(visit=Visit(str(number), number % 2), pooled={"text": torch.ones(2, 5)}) for number in range(10)
     ]
     familiarity = fit_familiarity(same)
     assert np.isfinite(familiarity.limits["text"])

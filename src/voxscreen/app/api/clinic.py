@@ -1,4 +1,4 @@
-"""What a clinic's administrator sets: its prevalence and its webhooks."""
+"""What a clinic's administrator sets: its language, its prevalence and its webhooks."""
 
 from datetime import datetime
 from typing import Self
@@ -8,18 +8,24 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, HttpUrl
 
 from voxscreen.app.context import AsAdmin, AsReader, Service
+from voxscreen.errors import BadInput
 from voxscreen.store import accounts, tables, webhooks
 from voxscreen.store.database import Transaction
+from voxscreen.visit import Language
 
 router = APIRouter(prefix="/v1", tags=["clinic"])
 
 
-class Clinic(BaseModel, from_attributes=True):
+class Clinic(BaseModel, from_attributes=True, extra="forbid"):
     """What the clinic states about itself."""
 
     prevalence: float | None = Field(
-        ge=0.001, le=0.999, description="The share of its screened patients who have depression, as a fraction."
+        default=None,
+        ge=0.001,
+        le=0.999,
+        description="The share of its screened patients who have depression, as a fraction.",
     )
+    language: Language = Field(default=None, description="Of its uploads, unless one names another.")
 
 
 class NewWebhook(BaseModel, extra="forbid"):
@@ -52,17 +58,22 @@ class WebhookList(BaseModel):
 
 @router.get("/clinic")
 def get_clinic(service: Service, actor: AsReader) -> Clinic:
-    """The prevalence is null until an administrator states it."""
+    """Each field is null until an administrator states it."""
     with service.store.read() as tx:
         return Clinic.model_validate(accounts.clinic_of(tx, actor))
 
 
 @router.put("/clinic")
 def set_clinic(clinic: Clinic, service: Service, actor: AsAdmin) -> Clinic:
-    """The prevalence changes the predictive values that are shown, and no result."""
+    """A field that is left out stays as it is. Neither changes a result that has been given."""
+    if not clinic.model_fields_set:
+        raise BadInput("Send `prevalence`, `language` or both.")
     with service.store.write() as tx:
-        accounts.set_prevalence(tx, actor, clinic.prevalence)
-    return clinic
+        if "prevalence" in clinic.model_fields_set:
+            accounts.set_prevalence(tx, actor, clinic.prevalence)
+        if "language" in clinic.model_fields_set:
+            accounts.set_language(tx, actor, clinic.language)
+        return Clinic.model_validate(accounts.clinic_of(tx, actor))
 
 
 @router.post("/webhooks", status_code=201)

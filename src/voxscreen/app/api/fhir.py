@@ -22,6 +22,7 @@ _HL7 = "http://terminology.hl7.org/CodeSystem/"
 _INTERPRETATIONS = {"positive": "POS", "negative": "NEG", "indeterminate": "IND"}
 _AID = "A screening aid, not a diagnosis. It does not assess suicide risk."
 _DEMO = "A demo model, trained on synthetic speech, answered. This says nothing about anybody's health."
+_NOT_PERFORMED = {"demo_only": _DEMO, "collected": "The recording was kept, and no model scored it."}
 _TEST_DATA = {"security": [{"system": f"{_HL7}v3-ActReason", "code": "HTEST"}]}
 
 
@@ -31,32 +32,33 @@ class FhirResponse(JSONResponse):
 
 @router.get("/{screening_id}/fhir", response_class=FhirResponse)
 def get_fhir_bundle(screening_id: UUID, service: Service, actor: AsReader) -> Json:
-    """`preliminary` until it is reviewed. A demo or unscorable result has no value and no interpretation."""
+    """`preliminary` until it is reviewed. A demo, collected or unscorable result has no value and no interpretation."""
     with service.store.write() as tx:
         screening = Screening.of(tx, screenings.get_done(tx, actor, screening_id))
         audit.record(tx, actor, "read", screening_id)
-    assert screening.result
-    return _bundle(screening, screening.result, f"urn:uuid:{actor.clinic_id}")
+    assert screening.result and actor.clinic_id
+    return _bundle(screening, screening.result, actor.clinic_id)
 
 
-def _bundle(screening: Screening, result: Result, patient_system: str) -> Json:
+def _bundle(screening: Screening, result: Result, clinic_id: UUID) -> Json:
     def url(name: str) -> str:
         return uuid5(screening.id, name).urn
 
     review = screening.followup.review
-    shared: Json = {"resourceType": "Observation", "effectiveDateTime": screening.created_at}
+    shared: Json = {"resourceType": "Observation", "effectiveDateTime": screening.recorded}
     if screening.patient_ref:
         shared["subject"] = {
             "type": "Patient",
-            "identifier": {"system": patient_system, "value": screening.patient_ref},
+            "identifier": {"system": clinic_id.urn, "value": screening.patient_ref},
         }
+    if screening.encounter:
+        identifier = {"system": uuid5(clinic_id, "encounters").urn, "value": screening.encounter}
+        shared["encounter"] = {"type": "Encounter", "identifier": identifier}
     resources: dict[str, Json] = {
         "observation": shared | _observation(screening, result) | {"device": {"reference": url("device")}},
         "device": {
             "resourceType": "Device",
-            "identifier": [{"system": "urn:voxscreen:bundles", "value": result.model.id}],
             "deviceName": [{"name": "voxscreen", "type": "user-friendly-name"}],
-            "version": [{"value": result.model.id}],
         },
         "provenance": {
             "resourceType": "Provenance",
@@ -66,6 +68,9 @@ def _bundle(screening: Screening, result: Result, patient_system: str) -> Json:
             + ([_agent("verifier", display=review.by)] if review else []),
         },
     }
+    if result.model:
+        resources["device"]["identifier"] = [{"system": "urn:voxscreen:bundles", "value": result.model.id}]
+        resources["device"]["version"] = [{"value": result.model.id}]
     if review and review.assessment and result.outcome in _INTERPRETATIONS:
         override = _override(review) | _finding(review.assessment)
         resources["override"] = shared | override | {"derivedFrom": [{"reference": url("observation")}]}
@@ -87,8 +92,10 @@ def _observation(screening: Screening, result: Result) -> Json:
         value = _finding(result.outcome) | ({} if result.unfamiliar else {"component": [score]})
         if review and review.assessment:
             notes.insert(0, f"The reviewing clinician overrode this result. Their assessment is {review.assessment}.")
-    elif result.outcome == "demo_only":
-        value = {"dataAbsentReason": _concept(f"{_HL7}data-absent-reason", "not-performed", _DEMO)}
+    elif result.outcome in _NOT_PERFORMED:
+        value = {
+            "dataAbsentReason": _concept(f"{_HL7}data-absent-reason", "not-performed", _NOT_PERFORMED[result.outcome])
+        }
     else:
         value = {"dataAbsentReason": _concept(f"{_HL7}data-absent-reason", "error", "The recording was unscorable.")}
     return value | {

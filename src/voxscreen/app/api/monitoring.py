@@ -1,6 +1,6 @@
-"""Health, readiness and Prometheus metrics. They need no key, and tell nothing of any one clinic or patient."""
+"""Health, readiness and Prometheus metrics. They need no key, and name no clinic or patient."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request
@@ -11,13 +11,23 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from voxscreen.app.context import Service
-from voxscreen.store import monitoring
+from voxscreen.store import monitoring, shadows, watch
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Unavailable
+from voxscreen.store.scores import week_of
 from voxscreen.store.store import Store, check_key
 from voxscreen.store.tables import now
 
 router = APIRouter(tags=["monitoring"])
+
+_WEEKLY = {
+    "outcomes": ("outcome", "Results."),
+    "refusals": ("reason", "Unscorable recordings."),
+    "speech": ("kind", "Scored recordings, by whether the model knew their kind of speech."),
+    "scores": ("up_to", "Probabilities in each tenth."),
+    "reviews": ("decision", "Reviews of a finding."),
+    "shift": ("measure", "1 if it differs from the 12 weeks before by more than chance explains."),
+}
 
 
 class Health(BaseModel):
@@ -58,7 +68,7 @@ class StoreCollector(Collector):
     def collect(self) -> list[Metric]:
         try:
             with self._store.read() as tx:
-                found = [*_queue(tx), *_totals(tx)]
+                found = [*_queue(tx), *_totals(tx), *_weeks(tx)]
         except Unavailable:
             found = []
         return [GaugeMetricFamily("voxscreen_database_up", "Whether the database answers.", bool(found)), *found]
@@ -74,6 +84,11 @@ def _queue(tx: Transaction) -> Iterator[Metric]:
     yield GaugeMetricFamily("voxscreen_queue_age_seconds", "How long the oldest queued screening has waited.", age_s)
     ready = sum(worker.bundle is not None for worker in monitoring.living_workers(tx))
     yield GaugeMetricFamily("voxscreen_workers_ready", "Living workers with loaded models.", ready)
+    waiting, failed = shadows.backlog(tx)
+    jobs = GaugeMetricFamily("voxscreen_shadow_jobs", "Scores that shadow bundles owe.", labels=["status"])
+    jobs.add_metric(["waiting"], waiting)
+    jobs.add_metric(["failed"], failed)
+    yield jobs
 
 
 def _totals(tx: Transaction) -> Iterator[Metric]:
@@ -88,3 +103,26 @@ def _totals(tx: Transaction) -> Iterator[Metric]:
     for stage, count in runs.items():
         stages.add_metric([stage], int(count), seconds[stage])
     yield stages
+
+
+def _weeks(tx: Transaction) -> Iterable[Metric]:
+    """Of this week and the last, under the clinic's id."""
+    series = ["clinic", "model", "week"]
+    gauges = {
+        name: GaugeMetricFamily(f"voxscreen_week_{name}", about, labels=[*series, label])
+        for name, (label, about) in _WEEKLY.items()
+    }
+    for clinic_id, bundle_id, week in watch.recent_weeks(tx):
+        counts: dict[str, Mapping[str, int]] = {
+            "outcomes": week.outcomes,
+            "refusals": week.reasons,
+            "speech": {"unfamiliar": week.unfamiliar, "familiar": week.scored - week.unfamiliar},
+            "scores": {f"{(band + 1) / len(week.scores):g}": count for band, count in enumerate(week.scores)},
+            "reviews": {"override": week.overridden, "agree": week.reviewed - week.overridden},
+            "shift": {measure: measure in week.shifts for measure in watch.MEASURES},
+        }
+        place = [str(clinic_id), bundle_id, "current" if week.start == week_of(now()) else "previous"]
+        for name, values in counts.items():
+            for label, value in values.items():
+                gauges[name].add_metric([*place, label], int(value))
+    return gauges.values()

@@ -16,6 +16,7 @@ from voxscreen.store.audit import Actor
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.store import Store
 from voxscreen.store.tables import UNFINISHED, Status
+from voxscreen.visit import NewFacts
 
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
 
@@ -58,6 +59,7 @@ def list_screenings(
     outcome: Outcome | None = None,
     reviewed: bool | None = None,
     patient_ref: str | None = None,
+    model: Annotated[str | None, Query(description="The id of the bundle that made the result.")] = None,
     since: Annotated[AwareDatetime | None, Query(description="Uploaded at this time or later.")] = None,
     until: Annotated[AwareDatetime | None, Query(description="Uploaded before this time.")] = None,
     cursor: Cursor = None,
@@ -72,6 +74,7 @@ def list_screenings(
             outcome=outcome,
             reviewed=reviewed,
             patient_ref=patient_ref,
+            model=model,
             since=since,
             until=until,
             before=cursor,
@@ -81,6 +84,13 @@ def list_screenings(
     with service.store.write() as tx:
         audit.record(tx, actor, "listed")
     return page
+
+
+@router.patch("/{screening_id}")
+def correct_screening(screening_id: UUID, facts: NewFacts, service: Service, actor: AsClinician) -> Screening:
+    """Correct the patient's reference or the facts about the visit. The result stays as it is."""
+    with service.store.write() as tx:
+        return Screening.of(tx, screenings.correct(tx, actor, screening_id, facts))
 
 
 @router.post("/{screening_id}/patient", status_code=202)

@@ -1,11 +1,13 @@
 """Accepting an upload. Whatever can refuse it without its body does so before a byte is read."""
 
 import logging
+from functools import partial
 from typing import Annotated, get_args
 from uuid import UUID
 
 from anyio import to_thread
 from fastapi import APIRouter, Header, Request, Response
+from pydantic import BaseModel, Field
 
 from voxscreen.app.api.screenings import Wait, show
 from voxscreen.app.context import AsClinician, Service
@@ -13,12 +15,14 @@ from voxscreen.app.forms import Form, FormField, describe, read_form
 from voxscreen.app.schemas import Screening
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
-from voxscreen.store import clinicians, screenings
+from voxscreen.store import clinicians, followup, screenings
 from voxscreen.store.audit import Actor
+from voxscreen.store.followup import Diagnosis, NewConfirmation
 from voxscreen.store.screenings import Submission
 from voxscreen.store.store import Store
 from voxscreen.store.vault import Spool
 from voxscreen.turns import check_selection, read_turns
+from voxscreen.visit import Language, NewFacts, checked
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
@@ -33,7 +37,24 @@ FIELDS = {
     "patient_label": FormField("text", "The patient's name in `turns`, if it is not `patient` or `participant`."),
     "clinician_voice": FormField("recording", "The clinician speaking alone, so that their speech can be removed."),
     "clinician": FormField("text", "The id or name of the enrolled voice of whoever held the interview."),
+    "language": FormField("text", "The patient's language, such as `it`, if it is not the clinic's."),
+    "recorded_at": FormField(
+        "text", "When it was recorded, if not just now: a date, or a time with its zone (ISO 8601)."
+    ),
+    "sex": FormField("text", "`female`, `male` or `other`."),
+    "age": FormField("text", "In years, at the recording."),
+    "encounter": FormField("text", "Your own id for the visit."),
+    "diagnosis": FormField("text", "If it is already confirmed.", choices=get_args(Diagnosis)),
+    "phq9": FormField("text", "The total at the time of the recording, from 0 to 27."),
+    "consent": FormField("text", "`true` if the patient has consented to research use.", choices=("true", "false")),
 }
+
+
+class _More(BaseModel):
+    language: Language = None
+    diagnosis: Diagnosis | None = None
+    phq9: int | None = Field(default=None, ge=0, le=27)
+    consent: bool = False
 
 
 @router.post("", status_code=202, openapi_extra=describe(FIELDS))
@@ -69,7 +90,7 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
     submission = Submission(
         layout=spool.layout,
         fingerprint=form.fingerprint,
-        patient_ref=form.texts.get("patient_ref"),
+        **dict(checked(NewFacts, form.texts)),
         patient_speech=form.texts.get("patient_speech", "auto"),
         turns=read_turns(form.tables["turns"], patient_label=label) if "turns" in form.tables else None,
     )
@@ -86,4 +107,9 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
         clinician_voice=has_voice,
         patient_label=bool(label),
     )
-    return screenings.create(store, actor, submission, spool, idempotency_key)
+    more = checked(_More, form.texts)
+    known = (
+        NewConfirmation(diagnosis=more.diagnosis, phq9=more.phq9) if more.diagnosis or more.phq9 is not None else None
+    )
+    begin = partial(followup.begin, actor=actor, new=known, consent=more.consent)
+    return screenings.create(store, actor, submission, spool, idempotency_key, language=more.language, follow_up=begin)

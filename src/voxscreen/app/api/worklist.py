@@ -1,5 +1,6 @@
 """The lists that a clinician works from: what needs attention, and one patient's screenings."""
 
+from itertools import dropwhile
 from typing import Any, Self
 from uuid import UUID
 
@@ -8,12 +9,13 @@ from pydantic import BaseModel, Field
 
 from voxscreen.app.api.screenings import list_screenings
 from voxscreen.app.context import AsReader, Service
-from voxscreen.app.forms import MAX_TEXT
 from voxscreen.app.schemas import Cursor, Limit, ScreeningPage, ScreeningSummary, next_cursor
 from voxscreen.result import Caution, ModelRef
 from voxscreen.store import audit, followup, screenings, tables
 from voxscreen.store.database import Transaction
 from voxscreen.store.followup import FollowUp
+from voxscreen.store.progress import Progress, progress
+from voxscreen.visit import MAX_TEXT
 
 router = APIRouter(prefix="/v1", tags=["screenings"])
 
@@ -24,6 +26,7 @@ GROUPS: dict[str, dict[str, Any]] = {
     "running": {"status": "running"},
     "queued": {"status": "queued"},
     "reviewed": {"reviewed": True},
+    "collected": {"outcome": "collected"},
 }
 
 
@@ -53,7 +56,7 @@ class Visit(ScreeningSummary):
 
 
 class History(BaseModel):
-    """Newest first."""
+    """The latest recorded first."""
 
     items: list[Visit]
     next: UUID | None
@@ -61,7 +64,7 @@ class History(BaseModel):
 
 @router.get("/worklist")
 def get_worklist(service: Service, actor: AsReader, limit: Limit = 10) -> dict[str, ScreeningPage]:
-    """The first page of `needs_input`, `failed`, `to_review`, `running`, `queued` and `reviewed`, in that order."""
+    """The first page of `needs_input`, `failed`, `to_review`, `running`, `queued`, `reviewed` and `collected`."""
     with service.store.read() as tx:
         pages = {
             name: ScreeningPage.of(tx, screenings.search(tx, actor, limit=limit + 1, **filters), limit)
@@ -86,9 +89,21 @@ def get_history(
 ) -> History:
     """Every screening with the same `patient_ref` as this one, which is among them."""
     with service.store.read() as tx:
-        rows = screenings.search(tx, actor, patient_of=screening_id, before=cursor, limit=limit + 1)
+        rows = screenings.history(tx, actor, screening_id)
+        if cursor:
+            rows = list(dropwhile(lambda row: row.id != cursor, rows))[1:]
         visits = [Visit.shown(tx, row) for row in rows[:limit]]
     with service.store.write() as tx:
         for visit in visits:
             audit.record(tx, actor, "read", visit.id)
     return History(items=visits, next=next_cursor(rows, limit))
+
+
+@router.get("/corpus")
+def get_corpus_progress(service: Service, actor: AsReader) -> list[Progress]:
+    """For each language: the patients who could be exported, by class, and the recordings that await a label."""
+    with service.store.read() as tx:
+        found = progress(tx, actor)
+    with service.store.write() as tx:
+        audit.record(tx, actor, "listed")
+    return found

@@ -11,9 +11,10 @@ from jinja2.runtime import Context
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from voxscreen.app.forms import MAX_TEXT
+from voxscreen import choices
 from voxscreen.store.followup import MAX_NOTE
 from voxscreen.store.users import ACTOR_PREFIX, MIN_PASSWORD
+from voxscreen.visit import MAX_TEXT
 
 LANGUAGES = {
     code: tomllib.loads((files(__package__) / "locales" / f"{code}.toml").read_text(encoding="utf-8"))
@@ -56,4 +57,6 @@ _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 _templates.filters.update(clock=_clock, number=_number, card=_card, person=lambda name: name.removeprefix(ACTOR_PREFIX))
-_templates.globals.update(languages=LANGUAGES, max_text=MAX_TEXT, max_note=MAX_NOTE, min_password=MIN_PASSWORD)
+_templates.globals.update(
+    languages=LANGUAGES, spoken_codes=choices.LANGUAGES, max_text=MAX_TEXT, max_note=MAX_NOTE, min_password=MIN_PASSWORD
+)

@@ -1,5 +1,6 @@
 """The pages behind the sign-in. No address holds anything but ids."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -8,15 +9,16 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from voxscreen import demo
-from voxscreen.app.api import bundles, clinicians, screenings, sessions, worklist
+from voxscreen.app.api import bundles, clinic, clinicians, screenings, sessions, worklist
 from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
 from voxscreen.app.pages.render import render
 from voxscreen.app.schemas import Cursor
 from voxscreen.result import Outcome
 from voxscreen.store.errors import NotFound
-from voxscreen.store.tables import now
+from voxscreen.store.tables import NO_MODEL, now
 from voxscreen.timeline import in_files
+from voxscreen.visit import instant
 
 router = APIRouter(include_in_schema=False)
 
@@ -26,9 +28,15 @@ class Frame:
 
     def __init__(self, request: Request, service: Service, actor: AsReader) -> None:
         self._request = request
+        models, self.clinic = bundles.list_models(service, actor), clinic.get_clinic(service, actor)
+        self.models = [each for each in models if bundles.may_see_record(each, actor)]
+        own = (each for each in models if each.active and self.clinic.language in (None, each.language))
+        self.active_model = next(own, None)
         self._values = {
             "caller": sessions.get_caller(request, service, actor),
-            "active_model": bundles.get_model(bundles.ACTIVE, service, actor),
+            "active_model": self.active_model,
+            "models": self.models,
+            "clinic": self.clinic,
             "may_edit": actor.role != "reader",
             "retention_days": service.store.settings.audio_retention_days,
         }
@@ -47,17 +55,19 @@ def worklist_page(
     actor: AsReader,
     show: str = "",
     outcome: Outcome | Literal[""] = "",
+    model: str = "",
     days: Annotated[int, Query(ge=0, le=36_500)] = 0,
     cursor: Cursor = None,
 ) -> Response:
-    if filtered := bool(show or outcome or days):
+    if filtered := bool(show or outcome or model or days):
         since = now() - timedelta(days=days) if days else None
         group = worklist.GROUPS.get(show, {})
-        found = screenings.list_screenings(service, actor, outcome=outcome or None, since=since, cursor=cursor, **group)
+        filters: dict[str, Any] = group | ({"outcome": outcome} if outcome else {})
+        found = screenings.list_screenings(service, actor, model=model or None, since=since, cursor=cursor, **filters)
         groups = {show if group else "all": found}
     else:
         groups = worklist.get_worklist(service, actor)
-    chosen = {"show": show, "outcome": outcome, "days": days}
+    chosen = {"show": show, "outcome": outcome, "model": model, "days": days}
     return page("worklist", groups=groups, filtered=filtered, chosen=chosen)
 
 
@@ -85,10 +95,9 @@ def screening_page(screening_id: UUID, page: Page, service: Service, actor: AsRe
         return page("voices", chart=chart, **shared)
     if (result := screening.result) is None:
         return page("waiting", screening=screening)
-    try:
-        model = bundles.get_model(result.model.id, service, actor)
-    except NotFound:  # the demo bundle of an earlier release
-        model = None
+    model = None
+    with suppress(NotFound):  # it has been removed, or is the demo bundle of an earlier release
+        model = bundles.get_model(result.model.id, service, actor) if result.model else None
     chart = Chart.of(result.audio_seconds, (segment.logit for segment in result.segments))
     return page("result", result=result, model=model, chart=chart, pieces=segment_pieces(result), **shared)
 
@@ -100,16 +109,32 @@ def history_page(screening_id: UUID, page: Page, service: Service, actor: AsRead
         raise NotFound("There are no earlier screenings.")
     scored = [(visit, visit.mean_logit) for visit in reversed(history.items) if visit.mean_logit is not None]
     drawn = [(visit, logit) for visit, logit in scored if visit.model == scored[-1][0].model]  # one model, one scale
-    length_s = (drawn[-1][0].created_at - drawn[0][0].created_at).total_seconds() if drawn else 0
-    chart = Chart.of(length_s, (logit for _, logit in drawn))
-    return page("history", history=history, drawn=[visit for visit, _ in drawn], chart=chart)
+    places_s = [(instant(visit.recorded) - instant(drawn[0][0].recorded)).total_seconds() for visit, _ in drawn]
+    chart = Chart.of(max(places_s, default=0), (logit for _, logit in drawn))
+    return page("history", history=history, drawn=[visit for visit, _ in drawn], places_s=places_s, chart=chart)
 
 
 @router.get("/models/{model_id}")
-def model_page(model_id: bundles.ModelId, page: Page, service: Service, actor: AsReader) -> Response:
+def model_page(
+    model_id: bundles.ModelId, page: Page, service: Service, actor: AsReader, label: str | None = None
+) -> Response:
+    if model_id == bundles.ACTIVE and page.active_model is None:
+        return page("no-model", weeks=bundles.get_weeks(NO_MODEL, service, actor))
     model = bundles.get_model(model_id, service, actor)
-    record = bundles.get_local_record(model.id, service, actor)
-    return page("model", model=model, record=record, card=bundles.get_model_card(model.id, service))
+    judged = bundles.may_see_record(model, actor) and not model.demo
+    return page(
+        "model",
+        model=model,
+        record=bundles.get_local_record(model.id, service, actor),
+        validation=bundles.get_validation(model.id, service, actor, label) if judged else None,
+        weeks=bundles.get_weeks(model.id, service, actor),
+        card=bundles.get_model_card(model.id, service, actor),
+    )
+
+
+@router.get("/corpus")
+def corpus_page(page: Page, service: Service, actor: AsReader) -> Response:
+    return page("corpus", languages_so_far=worklist.get_corpus_progress(service, actor))
 
 
 @router.get("/settings")

@@ -47,6 +47,14 @@ class Audio:
         """The length of the recording."""
         return len(self.samples) / SAMPLE_RATE
 
+    def digests(self) -> list[str]:
+        """Of each file's samples, so a copy with other tags or in another lossless format has the same.
+
+        Bundles remember them. Silence is nobody's, and has none.
+        """
+        files = np.split(self.samples, [round(start_s * SAMPLE_RATE) for start_s in self.starts_s[1:]])
+        return [hashlib.sha256(np.ascontiguousarray(file).data).hexdigest() for file in files if file.any()]
+
 
 @dataclass
 class _Track:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from voxscreen.models.features.mel import LogMel
 from voxscreen.models.features.ngrams import describe_ngrams
 from voxscreen.models.features.words import in_one_script
 from voxscreen.models.pretrained import fetch
+from voxscreen.models.shared import SharedModels
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE, Pretrained, Spec
 
@@ -45,6 +46,13 @@ class SegmentFeatures:
     """What the clinical encoder's own score is made from."""
 
 
+@dataclass
+class _Encoder:
+    reader: Any
+    """The model's tokenizer or normaliser."""
+    model: nn.Module
+
+
 def pool_audio(piece: np.ndarray, whisper_states: Tensor) -> dict[str, Tensor]:
     """Return the vectors of one unpadded piece that cost little beside its transcription."""
     return {"whisper": whisper_states, "prosody": torch.from_numpy(describe_prosody(piece))}
@@ -53,7 +61,8 @@ def pool_audio(piece: np.ndarray, whisper_states: Tensor) -> dict[str, Tensor]:
 class FeatureExtractor:
     """Loads each pretrained model when it is first needed."""
 
-    def __init__(self, spec: Spec, settings: ScoringSettings) -> None:
+    def __init__(self, spec: Spec, settings: ScoringSettings, shared: SharedModels | None = None) -> None:
+        self._shared = shared or SharedModels()
         self._spec = spec
         self._length = round(spec.segment_s * SAMPLE_RATE)
         self._device = choose_device(settings)
@@ -98,7 +107,7 @@ class FeatureExtractor:
         if self._spec.audio_model is None:
             audio = self._log_mel(torch.from_numpy(padded).to(self._device))
         else:
-            normaliser, model = self._audio_model
+            normaliser, model = self._audio_model.reader, self._audio_model.model
             values = normaliser(padded, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
             audio = model(values.to(self._device)).last_hidden_state[0]
         return SegmentFeatures(audio.contiguous().cpu(), math.ceil(len(audio) * len(piece) / self._length))
@@ -108,7 +117,7 @@ class FeatureExtractor:
 
         A text too long for the model is read in several windows, so that none of it is lost.
         """
-        tokenizer, model = self._text_model
+        tokenizer, model = self._text_model.reader, self._text_model.model
         windows = tokenizer(
             list(texts),
             padding=True,
@@ -131,19 +140,22 @@ class FeatureExtractor:
     @cached_property
     def _clinical_encoder(self) -> Dam:
         assert self._spec.clinical_encoder is not None
-        return Dam(locate(self._spec.clinical_encoder)).to(self._device)
+        path = locate(self._spec.clinical_encoder)
+        return self._shared.get(path, lambda: Dam(path).to(self._device))
 
     @cached_property
-    def _audio_model(self) -> tuple[Any, nn.Module]:
+    def _audio_model(self) -> _Encoder:
         assert self._spec.audio_model is not None
-        return self._load(self._spec.audio_model, reads="input_values")
+        return self._encoder(self._spec.audio_model, reads="input_values")
 
     @cached_property
-    def _text_model(self) -> tuple[Any, nn.Module]:
-        return self._load(self._spec.text_model, reads="input_ids")
+    def _text_model(self) -> _Encoder:
+        return self._encoder(self._spec.text_model, reads="input_ids")
 
-    def _load(self, pretrained: Pretrained, *, reads: str) -> tuple[Any, nn.Module]:
-        """Return the model's tokenizer or normaliser, and the model."""
+    def _encoder(self, pretrained: Pretrained, *, reads: str) -> _Encoder:
+        return self._shared.get((fetch(pretrained), reads), partial(self._load, pretrained, reads=reads))
+
+    def _load(self, pretrained: Pretrained, *, reads: str) -> _Encoder:
         import transformers  # takes seconds, which a run from cached features never needs to spend
 
         transformers.logging.set_verbosity_error()  # it lists the task layers that a bare encoder leaves unused
@@ -158,7 +170,7 @@ class FeatureExtractor:
             # Without its files, transformers builds a tokenizer to which every word is unknown.
             if reads == "input_ids" and not _has_vocabulary(reader, folder):
                 raise BadInput(f"The tokenizer of {pretrained.name} is missing. Put its files back in {folder}.")
-            return reader, model.to(self._device).eval()
+            return _Encoder(reader, model.to(self._device).eval())
         except (OSError, ValueError) as error:
             raise ModelUnavailable(f"The model {pretrained.name} cannot be loaded: {error}") from error
 

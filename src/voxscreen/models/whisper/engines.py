@@ -22,16 +22,16 @@ class Engine(Protocol):
     def encode(self, mels: Tensor) -> Tensor:
         """From (batch, n_mels, 3000) to (batch, 1500, width), on the same device."""
 
-    def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
+    def decode(self, states: Tensor, task: Task) -> tuple[list[list[int]], Tensor]:
         """Return each row's text tokens, and on the CPU the (batch, languages) probabilities."""
 
 
-def load_engine(checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -> Engine:
+def load_engine(checkpoint: Checkpoint, settings: ScoringSettings) -> Engine:
     # PyTorch follows OMP_NUM_THREADS, but not a container's CPU quota.
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
     if arithmetic := _fast_arithmetic(checkpoint, settings):
-        return FastEngine(checkpoint, task, arithmetic)
-    return PortableEngine(checkpoint, task, settings)
+        return FastEngine(checkpoint, arithmetic)
+    return PortableEngine(checkpoint, settings)
 
 
 def engine_name(checkpoint: Checkpoint, settings: ScoringSettings) -> str:

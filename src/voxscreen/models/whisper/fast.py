@@ -19,8 +19,8 @@ class FastEngine:
     """Keeps the caches of its largest batch so far, and gives them up when memory runs out."""
 
     @torch.no_grad()
-    def __init__(self, checkpoint: Checkpoint, task: Task, arithmetic: Arithmetic) -> None:
-        self._checkpoint, self._prompt, self._max_tokens = checkpoint, task.prompt, task.max_tokens
+    def __init__(self, checkpoint: Checkpoint, arithmetic: Arithmetic) -> None:
+        self._checkpoint = checkpoint
         source = checkpoint.load()
         # Timestamps, which end the vocabulary, are never written: their logits are not worth computing.
         vocabulary = _aligned(max(checkpoint.languages.values()) + 1)
@@ -38,23 +38,24 @@ class FastEngine:
             # On a CPU one window fills the cores, and several would overflow the cache.
             return self._encoder(mels) if mels.is_cuda else torch.cat([self._encoder(mel) for mel in mels.split(1)])
 
-    def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
+    def decode(self, states: Tensor, task: Task) -> tuple[list[list[int]], Tensor]:
         with self._releasing_memory():
-            if self._workspace is None or self._workspace.capacity < len(states):
+            length = _aligned(len(task.prompt) + task.max_tokens)
+            if self._workspace is None or self._workspace.capacity < len(states) or self._workspace.length != length:
                 self._workspace = None  # frees the old one first
-                self._workspace = _Workspace(self._decoder, states, _aligned(len(self._prompt) + self._max_tokens))
-            return self._greedy(*self._workspace.start(states))
+                self._workspace = _Workspace(self._decoder, states, length)
+            return self._greedy(task, *self._workspace.start(states))
 
-    def _greedy(self, tokens: Tensor, step: Callable[[], Tensor]) -> tuple[list[list[int]], Tensor]:
+    def _greedy(self, task: Task, tokens: Tensor, step: Callable[[], Tensor]) -> tuple[list[list[int]], Tensor]:
         """`step` reads `tokens` and returns the logits of what follows."""
         end = self._checkpoint.end
-        for token in self._prompt:
+        for token in task.prompt:
             tokens.fill_(token)
             logits = step()
             if token == self._checkpoint.start:
                 languages = logits[:, list(self._checkpoint.languages.values())].float().softmax(-1)
         written = [tokens.copy_(logits.masked_fill(self._banned_first, -torch.inf).argmax(-1)).clone()]
-        while len(written) < self._max_tokens:
+        while len(written) < task.max_tokens:
             if len(written) % _STEPS_BETWEEN_CHECKS == 0 and (torch.stack(written) == end).any(0).all():
                 break
             written.append(step().masked_fill_(self._banned, -torch.inf).argmax(-1))
@@ -76,6 +77,7 @@ class _Workspace:
 
     def __init__(self, decoder: Decoder, states: Tensor, length: int) -> None:
         self.capacity, frames, _ = states.shape
+        self.length = length
         self._decoder = decoder
         self._written = decoder.allocate(self.capacity, length)
         self._heard = decoder.allocate(self.capacity, frames)

@@ -17,8 +17,8 @@ from voxscreen.settings import ScoringSettings
 class PortableEngine:
     """Int8 on a CPU, float16 on CUDA."""
 
-    def __init__(self, checkpoint: Checkpoint, task: Task, settings: ScoringSettings) -> None:
-        self._checkpoint, self._task = checkpoint, task
+    def __init__(self, checkpoint: Checkpoint, settings: ScoringSettings) -> None:
+        self._checkpoint = checkpoint
         self._folder, self._device = converted(checkpoint, settings), choose_device(settings)
         self._model: ctranslate2.models.Whisper | None = None
 
@@ -29,8 +29,8 @@ class PortableEngine:
             # One window at a time: a batch's attention takes hundreds of megabytes even in the smallest model.
             return torch.cat([torch.as_tensor(np.asarray(model.encode(_view(mel)))) for mel in mels.split(1)])
 
-    def decode(self, states: Tensor) -> tuple[list[list[int]], Tensor]:
-        prompt, max_tokens = self._task.prompt, self._task.max_tokens
+    def decode(self, states: Tensor, task: Task) -> tuple[list[list[int]], Tensor]:
+        prompt, max_tokens = task.prompt, task.max_tokens
         with self._loaded() as model:
             detected = [dict(pairs) for pairs in model.detect_language(_view(states))]
             results = model.generate(

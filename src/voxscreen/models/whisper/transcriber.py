@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from voxscreen.models.audio.activity import detect_activity
 from voxscreen.models.device import choose_device
+from voxscreen.models.shared import SharedModels
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import load_engine
 from voxscreen.models.whisper.guard import spoken
@@ -46,12 +48,13 @@ class Transcriber:
     parts, which may replace the text and nothing else.
     """
 
-    def __init__(self, spec: Spec, settings: ScoringSettings) -> None:
+    def __init__(self, spec: Spec, settings: ScoringSettings, shared: SharedModels | None = None) -> None:
         self._checkpoint = read_checkpoint(spec.whisper_model)
         self._task = self._checkpoint.task(spec.language, spec.max_tokens)
         self._batch_size = settings.batch_size
         self._log_mel = LogMel(self._checkpoint.n_mels).to(choose_device(settings))
-        self._engine = load_engine(self._checkpoint, self._task, settings)
+        load = partial(load_engine, self._checkpoint, settings)
+        self._engine = (shared or SharedModels()).get(self._checkpoint.folder, load)
 
     @torch.no_grad()
     def transcribe(self, pieces: Sequence[np.ndarray], speech_s: Sequence[float]) -> list[Transcription]:
@@ -77,7 +80,7 @@ class Transcriber:
         for start in range(0, len(windows), batch_size):
             batch = windows[start : start + batch_size]
             states = self._engine.encode(self._log_mel(batch))
-            tokens, languages = self._engine.decode(states)
+            tokens, languages = self._engine.decode(states, self._task)
             for row, window in enumerate(batch):
                 yield _Window(window, tokens[row], languages[row], _unpadded(states[row], window))
 

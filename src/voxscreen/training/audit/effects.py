@@ -10,8 +10,8 @@ from scipy import stats
 from voxscreen.estimates import Estimate
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.models.features.descriptors import NAMES
+from voxscreen.stats.metrics import independent
 from voxscreen.training.features.stored import VisitFeatures
-from voxscreen.training.metrics import independent
 
 
 @dataclass(frozen=True)

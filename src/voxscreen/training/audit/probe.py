@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from voxscreen.estimates import Estimate
 from voxscreen.models.network import collate
+from voxscreen.stats.metrics import bounded_mean
 from voxscreen.training.corpus.visits import count_speakers
 from voxscreen.training.fitting.crossval import CrossValidation, Fold
-from voxscreen.training.metrics import bounded_mean
 
 _MOST_SEGMENTS = 4  # of each speaker
 

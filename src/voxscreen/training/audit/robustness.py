@@ -15,8 +15,8 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import FoldModel
 from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
+from voxscreen.stats.metrics import Prediction, bounded_mean
 from voxscreen.training.fitting.crossval import mean_logit
-from voxscreen.training.metrics import Prediction, bounded_mean
 from voxscreen.training.workspace import Features
 
 _BIT_RATE = 16_000

@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 from voxscreen.estimates import Estimate, beats_chance
 from voxscreen.models.features.words import split_words
+from voxscreen.stats.metrics import Prediction, auc
+from voxscreen.stats.paired import auc_lead
 from voxscreen.training.corpus.visits import DOMAINS
 from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.folds import Split
-from voxscreen.training.metrics import Prediction, auc
-from voxscreen.training.paired import auc_lead
 
 _DURATIONS = ("audio_s", "speech_s")  # every other measure is of quality
 

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from typing import Any, cast, get_args
 
-from voxscreen import workbooks
-from voxscreen.choices import PatientSpeech
+from voxscreen.choices import LANGUAGES, PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.labels import LabelRule, column_key
-from voxscreen.tables import Row, as_seen, parse_number, read_sheet, read_table
+from voxscreen.marks import speaker_marks
+from voxscreen.tables import Row, as_seen, parse_number, read_spreadsheet
 from voxscreen.training.corpus.files import File, read_file
 from voxscreen.training.corpus.visits import Corpus, Recording, Visit
 from voxscreen.turns import check_selection, read_turns
@@ -19,9 +19,16 @@ _MOST_CHARACTERS = 20_000  # of one text: about twenty minutes of speech
 _OF_THE_SPEAKER = ("speaker", "fold", "sex")
 _CATEGORIES = ("fold", "sex", "site", "interviewer")
 _SELECTION = ("turns", "patient_label", "patient_speech", "clinician_voice")
-_COLUMNS = {"speaker", "visit", "audio", "text", "label", "age", *_CATEGORIES, *_SELECTION}
+_COLUMNS = {"speaker", "person", "language", "visit", "audio", "text", "label", "age", *_CATEGORIES, *_SELECTION}
 _COSTLY_TO_IGNORE = {"turns", "fold", "audio", "visit", "interviewer"}
-_ALIASES = {"speaker_id": "speaker", "gender": "sex", "transcript": "text", "split": "fold"}
+_ALIASES = {
+    "speaker_id": "speaker",
+    "patient_id": "speaker",
+    "participant_id": "speaker",
+    "gender": "sex",
+    "transcript": "text",
+    "split": "fold",
+}
 _LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 _NO_TEXT = {"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"}  # unlike "None" or "?", nobody says these
@@ -32,10 +39,12 @@ _SEXES = {"f": "female", "m": "male"}
 
 def read_manifest(file: File, rule: LabelRule | None) -> Corpus:
     corpus = Corpus("manifest", _TERMS, label_rule=rule)
-    rows = _rows(file)
+    rows = read_spreadsheet(read_file(file), name=file.name, required=("speaker",), aliases=_ALIASES)
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
     source = _label_column(present, rule, file.name)
     _check_columns(set(present), source, corpus)
+    if any("`visit`" in problem for problem in corpus.problems):
+        return corpus  # or each later visit would be a problem of its own
     column = "audio" if any(row.get("audio") for row in rows) else "text"
     if not any(row.get(column) for row in rows):
         raise BadInput(f"{file.name} needs an `audio` column with paths, or a `text` column with transcripts.")
@@ -43,6 +52,12 @@ def read_manifest(file: File, rule: LabelRule | None) -> Corpus:
         raise BadInput(
             f"The texts in {file.name} are names of files. Give the words themselves, or the recordings as `audio`."
         )
+    if len(languages := {row.get("language").lower() for row in rows}.intersection(LANGUAGES)) > 1:
+        corpus.problems.append(
+            f"A model knows one language, and the column `language` has {', '.join(sorted(languages))}."
+        )
+    corpus.language = min(languages, default=None)
+    _check_turns_files(rows, corpus)
     for own in _by_speaker(rows, corpus):
         corpus.visits += _visits(own, source, column, cast(File, file.parent), corpus)
     if column == "text":
@@ -52,17 +67,6 @@ def read_manifest(file: File, rule: LabelRule | None) -> Corpus:
     if rule and not corpus.visits and not corpus.problems:
         raise BadInput(f"The column {source} is empty. If it holds formulas, open {file.name} and save it again.")
     return corpus
-
-
-def _rows(file: File) -> list[Row]:
-    data, name, required = read_file(file), file.name, ("speaker",)
-    if name.lower().endswith(workbooks.SUFFIXES):
-        rows = read_sheet(workbooks.read_sheets(data, name=name), name=name, required=required, aliases=_ALIASES)
-    else:
-        rows = read_table(data, name=name, required=required, aliases=_ALIASES)
-    if not rows:
-        raise BadInput(f"{file.name} has no rows below its header.")
-    return rows
 
 
 def _label_column(present: list[str], rule: LabelRule | None, table: str) -> str:
@@ -80,15 +84,27 @@ def _check_columns(present: set[str], source: str, corpus: Corpus) -> None:
     if unused := sorted(present - (_COLUMNS - {"label"}) - {source}):
         corpus.notes.append(f"Columns that are not used: {', '.join(unused)}.")
     for name, ours in itertools.product(unused, sorted(_COSTLY_TO_IGNORE - present)):
-        if re.fullmatch(rf"{ours.rstrip('s')}s?(_(file|path|file_?name|name|csv|id|number|no))?", name):
+        if re.fullmatch(rf"{ours.rstrip('s')}s?(_(file|path|file_?name|name|csv|id|number|no|date))?", name):
             corpus.problems.append(f"The column `{name}` is not used. Rename it to `{ours}`, or remove it.")
+
+
+def _check_turns_files(rows: list[Row], corpus: Corpus) -> None:
+    """One file for several recordings is usually a slip in filling a column down."""
+    recordings = defaultdict(set)
+    for row in (row for row in rows if _given(row, "turns")):
+        recordings[row.get("turns"), row.get("patient_label")].add(row.get("audio"))
+    corpus.notes += [
+        f"{name} is named for {len(own)} recordings. Check that its turns are right for each of them."
+        for (name, _), own in recordings.items()
+        if len(own) > 1
+    ]
 
 
 def _by_speaker(rows: list[Row], corpus: Corpus) -> list[list[Row]]:
     """One person under two ids could be both learnt and tested, so ids that look alike are taken together."""
     found = defaultdict(list)
     for row in rows:
-        if id_ := as_seen(row.get("speaker")):
+        if id_ := _speaker(row):
             found[id_.casefold()].append(row)
         else:
             corpus.problems.append(str(row.error("the speaker is empty.")))
@@ -97,7 +113,7 @@ def _by_speaker(rows: list[Row], corpus: Corpus) -> list[list[Row]]:
 
 def _visits(rows: list[Row], source: str, column: str, folder: File, corpus: Corpus) -> list[Visit]:
     """Of one speaker. `source` is the column of the label, and `column` that of the audio or text."""
-    speaker, occasions = as_seen(rows[0].get("speaker")), defaultdict(list)
+    speaker, occasions = _speaker(rows[0]), defaultdict(list)
     details = {row.line: _details(row, source, corpus) for row in rows}
     for row in rows:
         occasions[_plain(row.get("visit")) if _given(row, "visit") else None].append(row)
@@ -131,7 +147,7 @@ def _visits(rows: list[Row], source: str, column: str, folder: File, corpus: Cor
 
 
 def _details(row: Row, source: str, corpus: Corpus) -> dict[str, Any]:
-    details: dict[str, Any] = {"speaker": as_seen(row.get("speaker"))}
+    details: dict[str, Any] = {"speaker": _speaker(row)}
     details |= {column: _plain(row.get(column)) for column in _CATEGORIES if _given(row, column)}
     if "sex" in details:
         details["sex"] = _SEXES.get(details["sex"], details["sex"])
@@ -153,6 +169,7 @@ def _label(row: Row, source: str, rule: LabelRule | None) -> dict[str, Any]:
 
 
 def _fill(visit: Visit, rows: list[Row], column: str, folder: File, corpus: Corpus) -> None:
+    visit.marks = {mark for row in rows for mark in speaker_marks(row.get("speaker"))}
     if visit.clinician_voice:
         visit.clinician_voice = folder / str(visit.clinician_voice)
     for row in rows:
@@ -192,6 +209,10 @@ def _recording(row: Row, folder: File, corpus: Corpus) -> Recording:
             data = read_file(folder / _path(row, "turns"))
             recording.turns = read_turns(data, name=row.get("turns"), patient_label=row.get("patient_label"))
     return recording
+
+
+def _speaker(row: Row) -> str:
+    return as_seen(row.get("speaker")) and as_seen(row.get("person" if _given(row, "person") else "speaker"))
 
 
 def _given(row: Row, column: str) -> bool:

@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from voxscreen import workbooks
+from voxscreen import marks, workbooks
 from voxscreen.errors import BadInput
 from voxscreen.labels import LabelRule
 from voxscreen.models.audio.decode import decode
@@ -19,7 +17,7 @@ from voxscreen.training.corpus.daic import is_daic, read_daic
 from voxscreen.training.corpus.files import File, list_files, open_file
 from voxscreen.training.corpus.manifest import read_manifest
 from voxscreen.training.corpus.visits import Corpus, Recording, Visit, natural_order, raise_problems
-from voxscreen.training.domains import confounded
+from voxscreen.training.domains import confounded, rare_values
 from voxscreen.training.folds import Check
 from voxscreen.turns import overrun
 
@@ -46,13 +44,17 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Check, rule: Label
         visit.digest = _digest(repr((parts, turns, visit.texts)).encode())
         texts = [_digest(text.encode()) for text in visit.texts if _length(text) >= _WORDS_IN_A_LONG_TEXT]
         unordered = _digest(repr((sorted(parts), sorted(visit.texts))).encode())
-        visit.marks = {digest[:12] for digest in filter(None, (unordered, *parts, *texts))}
+        visit.marks |= {digest[: marks.LENGTH] for digest in filter(None, (unordered, *parts, *texts))}
         if len(set(filter(None, parts))) < len(list(filter(None, parts))):
             corpus.notes.append(f"Speaker {visit.name} has the same audio more than once.")
         for part in dict.fromkeys(filter(None, parts + _text_digests(visit.texts))):
             owners[part].append(visit)
     _note_copies([visits for visits in owners.values() if len(visits) > 1], corpus)
     corpus.notes += confounded(corpus.visits)
+    rare = {kind: rare_values(corpus.visits, kind) for kind in ("sex", "site")}
+    corpus.notes += [
+        f"Few speakers have this {kind}, so check its spelling: {found}." for kind, found in rare.items() if found
+    ]
     corpus.problems += check(corpus.visits, corpus.undecodable)
     return corpus
 
@@ -67,7 +69,9 @@ def read_usable(path: Path, check: Check, label: str | None) -> Corpus:
 def _note_copies(groups: list[list[Visit]], corpus: Corpus) -> None:
     kind = "text" if corpus.text_only else "audio"
     for names, visits in {", ".join(visit.name for visit in visits): visits for visits in groups}.items():
-        if len({visit.speaker for visit in visits}) == 1:
+        if len({visit.speaker for visit in visits}) == 1 and len({visit.label for visit in visits}) > 1:
+            corpus.problems.append(f"These visits have the same {kind} with different labels: {names}.")
+        elif len({visit.speaker for visit in visits}) == 1:
             corpus.notes.append(f"These visits have the same {kind}: {names}.")
         else:
             corpus.problems.append(
@@ -130,13 +134,12 @@ def _text_digests(texts: list[str]) -> list[str]:
 
 
 def _decoded_digest(recording: Recording, settings: ScoringSettings) -> str:
-    """Digest the samples, so that a copy with other tags or in another lossless format is still found."""
     with open_file(recording.file) as file:
-        audio = decode([file], max_s=settings.max_audio_s)  # bundles remember these digests
+        audio = decode([file], max_s=settings.max_audio_s)
     if recording.turns and overrun(recording.turns, audio.seconds):
         raise BadInput(f"It lasts {audio.seconds:.0f} s, but its turns run to {recording.turns[-1][1]:.0f} s.")
-    return _digest(np.ascontiguousarray(audio.samples).data) if audio.samples.any() else ""  # silence is nobody's
+    return "".join(audio.digests())
 
 
-def _digest(data: bytes | memoryview) -> str:
+def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -1,7 +1,7 @@
 """What every layout is read into."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -104,6 +104,17 @@ class Corpus:
 def count_speakers(visits: Iterable[Visit], label: int | None = None) -> int:
     """With a `label`, of those who have it at some visit."""
     return len({visit.speaker for visit in visits if label in (None, visit.label)})
+
+
+def describe_classes(visits: Sequence[Visit]) -> str:
+    """With repeat visits, a speaker can be in both classes."""
+    sizes = [(sum(visit.label == label for visit in visits), count_speakers(visits, label)) for label in (1, 0)]
+    if len(visits) == count_speakers(visits):
+        return f"{len(visits)} speakers: {sizes[0][0]} patients (label 1) and {sizes[1][0]} controls."
+    classes = " and ".join(
+        f"{count} with label {1 - at} (of {people} speakers)" for at, (count, people) in enumerate(sizes)
+    )
+    return f"{count_speakers(visits)} speakers at {len(visits)} visits: {classes}."
 
 
 def raise_problems(problems: list[str]) -> None:

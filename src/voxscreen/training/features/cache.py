@@ -21,12 +21,13 @@ from voxscreen.models.audio.decode import decode
 from voxscreen.models.features.extractor import FeatureExtractor, SegmentFeatures, pool_audio
 from voxscreen.models.preprocess import PREPROCESSING_VERSION, Preprocessor
 from voxscreen.models.segments import spoken_pieces
+from voxscreen.models.shared import SharedModels
 from voxscreen.models.speakers.patient import Selection
 from voxscreen.models.speech import Speech, find_speech
 from voxscreen.models.whisper.transcriber import Transcriber, Transcription
 from voxscreen.result import Unscorable
 from voxscreen.settings import ScoringSettings
-from voxscreen.spec import SAMPLE_RATE, Spec
+from voxscreen.spec import HEARING, SAMPLE_RATE, Spec
 from voxscreen.training.corpus.visits import Visit
 from voxscreen.training.features.augmentation import rerecord
 from voxscreen.training.features.stored import (
@@ -43,10 +44,9 @@ from voxscreen.training.voices.hearing import decode_visit
 
 Degrade = Callable[[np.ndarray], np.ndarray]
 
-_HEARING = {"language", "whisper_model", "max_tokens"}
 _DECIDED_BY = {
-    "audio": _HEARING | {"segment_s", "audio_model", "clinical_encoder", "any_script", "n_fft", "hop_length", "n_mels"},
-    "text": _HEARING | {"segment_s", "text_model", "any_script"},
+    "audio": HEARING | {"segment_s", "audio_model", "clinical_encoder", "any_script", "n_fft", "hop_length", "n_mels"},
+    "text": HEARING | {"segment_s", "text_model", "any_script"},
 }
 
 
@@ -58,6 +58,7 @@ class FeatureCache:
         self._folder = folder
         self._spec = spec
         self._settings = for_training(settings)
+        self._shared = SharedModels()
         self.voices = VoiceCache(folder, settings)
         self._preprocessors: dict[str, Preprocessor] = {}
 
@@ -77,7 +78,7 @@ class FeatureCache:
     def rerecorded(self, stored: VisitFeatures, count: int) -> VisitFeatures:
         """Add how `count` other recording conditions move the segment with the most speech."""
         visit = stored.visit
-        path = self._path("shifts", _HEARING | {"segment_s"}, (self._source(visit), count))
+        path = self._path("shifts", HEARING | {"segment_s"}, (self._source(visit), count))
         if read_notes(path) is None:
             speech = self._speech(visit)
             pieces = spoken_pieces(speech, self._spec.segment_s)
@@ -110,9 +111,8 @@ class FeatureCache:
         modality = "both" if len(files) > 1 else next(iter(files))
         if modality not in self._preprocessors:
             spec = self._spec.model_copy(update={"modality": modality})
-            self._preprocessors[modality] = Preprocessor(spec, self._settings, self._transcribe)
-            if modality == self._spec.modality:
-                self._preprocessors[modality].extractor = self.extractor  # a large text model is loaded only once
+            extractor = FeatureExtractor(spec, self._settings, self._shared)
+            self._preprocessors[modality] = Preprocessor(spec, self._settings, self._transcribe, extractor)
         segments = [segment for batch in self._preprocessors[modality].batches(speech) for segment in batch]
         measures = {"audio_s": speech.audio_s, "speech_s": speech.speech_s, **asdict(speech.quality)}
         features = [each.features for each in segments]
@@ -151,7 +151,7 @@ class FeatureCache:
 
     def _transcribe(self, pieces: Sequence[np.ndarray], speech_s: Sequence[float]) -> list[Transcription]:
         heard = [hashlib.sha256(piece.tobytes()).hexdigest() for piece in pieces]
-        path = self._path("transcript", _HEARING, (heard, list(speech_s)))
+        path = self._path("transcript", HEARING, (heard, list(speech_s)))
         if read_notes(path) is None:
             found = self.transcriber.transcribe(pieces, speech_s)
             states = {"states": torch.stack([each.states for each in found])}
@@ -169,4 +169,4 @@ class FeatureCache:
 
     @cached_property
     def extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(self._spec, self._settings)
+        return FeatureExtractor(self._spec, self._settings, self._shared)

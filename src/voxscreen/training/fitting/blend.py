@@ -17,6 +17,7 @@ TRUST = 0.5  # held-out scores share their training data, so they say less than 
 _SLOPES = np.geomspace(0.02, 12, 200)
 _SLOPE_PRIOR = stats.halfnorm(scale=3)
 _PRIOR_SPEAKERS = 3  # whose logits have a deviation of 1
+_NETWORK_SPEAKERS = 30  # with so few, it counts half as much as a head
 _TINY = 1e-9
 
 
@@ -39,8 +40,9 @@ def fit_blend(heads: np.ndarray, network: np.ndarray, design: Design) -> Blend:
     deviation = np.sqrt((squares + _PRIOR_SPEAKERS) / (len(network) - 1 + _PRIOR_SPEAKERS))
     parts = np.column_stack([heads[watched], (network - middle) / deviation])
 
-    # Before the data, all shares are equally likely, and their mean is equal shares.
-    draws = np.random.default_rng(0).exponential(size=(_DRAWS, parts.shape[1])) * np.append(heads.any(axis=0), True)
+    # Before the data, the shares are equal on average. Only in a very small corpus does the network start lower.
+    ripeness = 1 / (1 + (_NETWORK_SPEAKERS / len(set(design.speakers))) ** 2)
+    draws = np.random.default_rng(0).exponential(size=(_DRAWS, parts.shape[1])) * np.append(heads.any(axis=0), ripeness)
     draws /= draws.sum(axis=1, keepdims=True)
     evidence = _evidence(parts, draws, design[watched]) + _evidence(heads[others], draws[:, :-1], design[others])
     shares = softmax(evidence) @ draws
@@ -52,7 +54,7 @@ def fit_blend(heads: np.ndarray, network: np.ndarray, design: Design) -> Blend:
     scatter[others] = np.random.default_rng(0).permutation(scatter[others])
     scores = scores + shares[-1] * (likeness * scores + scatter)
 
-    slope = _slope(scores, design)
+    slope = fit_slope(scores, design)
     gains = slope * shares / [*np.ones(heads.shape[1]), deviation]
     return Blend(shares, gains, float(-gains[-1] * middle), slope * scores)
 
@@ -69,7 +71,7 @@ def _evidence(parts: np.ndarray, draws: np.ndarray, design: Design) -> np.ndarra
     return -(_LEAST_TRUST + explained) * max(design.worth - 2, 0) / 2 * np.log1p(-explained)
 
 
-def _slope(scores: np.ndarray, design: Design) -> float:
+def fit_slope(scores: np.ndarray, design: Design) -> float:
     """It is never zero or less: where nothing was found, the logits are merely small."""
     deviation = np.sqrt(np.average(scores**2, weights=design.weights)) + _TINY
     margins = np.outer(_SLOPES, scores / deviation * (2 * design.labels - 1))

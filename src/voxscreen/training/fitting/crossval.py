@@ -14,6 +14,7 @@ from voxscreen.bundle import Thresholds, Widths
 from voxscreen.errors import BadBundle, BadInput
 from voxscreen.models.ensemble import FoldModel, load_fold, segment_logits
 from voxscreen.models.familiarity import MOST_DROWNED
+from voxscreen.stats.metrics import Prediction
 from voxscreen.training.config import Config, Recipe
 from voxscreen.training.domains import Design
 from voxscreen.training.features.stored import VisitFeatures, fingerprint, write_tensors, write_whole
@@ -24,7 +25,6 @@ from voxscreen.training.fitting.familiar_range import fit_familiarity
 from voxscreen.training.fitting.fit import Epoch, fit_network, network_logits
 from voxscreen.training.fitting.heads import Head, fit_head, fit_ngram_head
 from voxscreen.training.folds import Split, make_splits
-from voxscreen.training.metrics import Prediction
 
 FITTING_VERSION = 5
 """Part of a finished fold's key. Raise it when the same settings would give another model than before."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -9,18 +10,28 @@ from scipy import stats
 from torch import Tensor
 
 from voxscreen.models.familiarity import JUDGED, Familiarity, distance
-from voxscreen.training.features.stored import VisitFeatures
+from voxscreen.training.corpus.visits import Visit
 
 _FALSE_ALARMS = 0.01  # for each kind of feature, in the class that lies further out
 _LEAST_LIMIT = 2  # a very uniform corpus must still leave room for another codec or engine
 _LEAST_DEVIATION = 1e-3  # as a share of the features' usual size
 
 
-def fit_familiarity(visits: Sequence[VisitFeatures]) -> Familiarity:
+class Pooled(Protocol):
+    """A visit's pooled features, (segments, width) under each name."""
+
+    @property
+    def visit(self) -> Visit: ...
+
+    @property
+    def pooled(self) -> dict[str, Tensor]: ...
+
+
+def fit_familiarity(visits: Sequence[Pooled]) -> Familiarity:
     """The classes count alike, so that the smaller one is no stranger. Each needs at least two speakers."""
     members = defaultdict(list)
     for each in visits:
-        members[each.visit.speaker, each.label].append(each)
+        members[each.visit.speaker, each.visit.label].append(each)
     labels = np.array([label for _, label in members])
     moments, limits = {}, {}
     for name in (name for name in JUDGED if name in visits[0].pooled):

@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from voxscreen.training.domains import Design
 from voxscreen.training.folds import stratified_folds
 
-_PENALTY = 1.0  # as a multiple of the features' total variance
+_PENALTY = 2.0  # as a multiple of the features' total variance
 _DOMAIN_PRIOR = 0.3  # in speakers without an effect. It settles a domain that has only one class
 _INNER_FOLDS, _REPEATS = 10, 3
 _MANY_VISITS = 400  # with more, one deal of half as many folds is as steady

@@ -9,26 +9,27 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from voxscreen.bundle import Thresholds
+from voxscreen.bundle import Evaluation, Thresholds
 from voxscreen.estimates import Estimate, Figures, beats_chance, predictive_values
+from voxscreen.labels import LabelRule
 from voxscreen.spec import Spec
-from voxscreen.training import metrics
+from voxscreen.stats import metrics
+from voxscreen.stats.metrics import Prediction
+from voxscreen.stats.paired import auc_lead
 from voxscreen.training.audit.effects import Effect
 from voxscreen.training.audit.probe import Probe
 from voxscreen.training.audit.robustness import Robustness
 from voxscreen.training.audit.shortcuts import Shortcut
-from voxscreen.training.corpus.visits import Corpus, count_speakers
+from voxscreen.training.corpus.visits import Corpus, count_speakers, describe_classes
 from voxscreen.training.domains import confounded
 from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.fitting.crossval import Fold
-from voxscreen.training.metrics import Prediction
-from voxscreen.training.paired import auc_lead
 from voxscreen.training.workspace import Features
 
 SHORTCUTS = {
     "duration": "Duration alone",
     "quality": "Recording quality alone",
-    "demographics": "Sex, age, site and interviewer alone",
+    "demographics": "Who and where alone (sex, age, site, interviewer)",
     "words": "Word counts alone (TF-IDF)",
 }
 DEGRADATIONS = {
@@ -58,6 +59,8 @@ class Findings:
     probe: Probe | None = None
     seen_in_training: int = 0
     """Speakers of an evaluated corpus. They are left out, unless it is the training corpus itself."""
+    learnt_label: str | None = None
+    """The rule of an evaluated bundle."""
     flattered: bool = False
     """Whether those speakers were scored anyway."""
     effects: dict[str, Effect] = field(default_factory=dict)
@@ -75,6 +78,17 @@ class Findings:
     def positives(self) -> int:
         """Speakers with label 1 at some visit."""
         return count_speakers((each.visit for each in self.predictions), 1)
+
+    @property
+    def classes(self) -> str:
+        return describe_classes([each.visit for each in self.predictions])
+
+    @property
+    def evaluation(self) -> Evaluation:
+        pooled = {name: each.value for name, each in self.pooled.items() if each}
+        return Evaluation(
+            speakers=self.speakers, positives=self.positives, pooled=pooled, intervals=intervals(self.pooled)
+        )
 
     @property
     def larger_class(self) -> float:
@@ -139,7 +153,8 @@ class Findings:
         smaller_class = min(len({*metrics.speakers_of(members)}) for members in metrics.by_class(self.predictions))
         brief = sum(each.visit.name in self.features.too_brief for each in self.predictions)
         strangers = sum(not each.familiar for each in self.predictions)
-        voices = self.features.voices
+        voices, rule = self.features.voices, self.corpus.label_rule
+        other_label = rule and self.learnt_label and not rule.is_like(LabelRule.parse(self.learnt_label))
         statements = {
             "This is a demo model. Its figures say nothing about depression.": self.demo,
             f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
@@ -148,6 +163,7 @@ class Findings:
             and not self.flattered,
             "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
             "Do not screen with it.": auc is None or not beats_chance(auc.low),
+            f"The bundle learnt the label {self.learnt_label}, and this corpus is labelled {rule}.": other_label,
             **dict.fromkeys(confounded([each.visit for each in self.predictions]), True),
             f"Ids that seem to share one voice with another: {sum(map(len, voices.twins))}. If they do, these figures "
             "flatter the model. The report's notes name them.": voices.twins,

@@ -14,8 +14,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from voxscreen.bundle import Thresholds
 from voxscreen.labels import LabelRule
+from voxscreen.stats.metrics import Prediction, by_class
 from voxscreen.training.fitting.crossval import Fold
-from voxscreen.training.metrics import Prediction, by_class
 
 _BLUE, _ORANGE, _GREY = "#1b5e9b", "#c2571a", "#8a8f98"
 _UNIT = (-0.03, 1.03)

@@ -6,8 +6,8 @@ from pathlib import Path
 import jinja2
 from scipy.special import expit
 
-from voxscreen.estimates import Estimate
-from voxscreen.training import metrics
+from voxscreen.estimates import show
+from voxscreen.stats import metrics
 from voxscreen.training.report import plots
 from voxscreen.training.report.findings import (
     DEGRADATIONS,
@@ -39,14 +39,6 @@ OUTCOME_FIGURES = {
 }
 HEADLINES = ("auc", "balanced_accuracy", "patients_missed", "false_alarms", "abstained")
 """Uneven classes flatter none of these."""
-
-
-def show(estimate: Estimate | None, name: str = "") -> str:
-    """A figure and its interval: as percentages, unless `name` is that of a figure that is no share of people."""
-    if estimate is None:
-        return "n/a"
-    value, low, high = (format(each, ".2f" if name in ("auc", "brier") else ".0%") for each in estimate)
-    return f"{value} ({low} to {high})"
 
 
 def render(template: str, path: Path, **context: object) -> None:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from voxscreen.stats.metrics import Prediction
 from voxscreen.tables import write_table
 from voxscreen.training.audit.effects import named_values
 from voxscreen.training.features.stored import VisitFeatures
-from voxscreen.training.metrics import Prediction
 
 Record = Mapping[str, object]
 

@@ -60,7 +60,9 @@ def draft_turns(
         file.parent.mkdir(parents=True, exist_ok=True)
         rows = sorted((*timeline.rounded(turn), name) for name, own in turns.items() for turn in own)
         write_table(file, ("start", "end", "speaker"), rows, encoding="utf-8")
-        drafts[path] = Draft(path, file, turns, "" if PATIENT in turns else "Say which voice is the patient's.")
+        drafts[path] = Draft(
+            path, file, turns, "" if PATIENT in turns else "Say which is the patient's: it may be several."
+        )
     return [drafts[path] for path in files]
 
 

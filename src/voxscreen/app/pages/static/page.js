@@ -16,7 +16,10 @@ function values(form) {
 
 for (const form of all("[data-call]")) {
   const [method, path] = form.dataset.call.split(" ");
-  onSubmit(form, async () => proceed(form, await call(method, path, { body: values(form) })));
+  // A correction sends only what was changed, so that it undoes nobody else's and a time is not cut to its date.
+  const shown = method === "PATCH" ? values(form) : null;
+  const changed = () => Object.fromEntries(Object.entries(values(form)).filter(([name, value]) => value !== shown[name]));
+  onSubmit(form, async () => proceed(form, await call(method, path, { body: shown ? changed() : values(form) })));
 }
 
 for (const form of all("[data-find]")) {
@@ -38,7 +41,16 @@ for (const label of all("[data-when]")) {
 const language = document.documentElement.lang;
 const locale = navigator.languages.find((tag) => tag.startsWith(language)) ?? language;
 const times = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
-for (const time of all("time")) time.textContent = times.format(new Date(time.dateTime));
+const days = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeZone: "UTC" });
+for (const time of all("time")) time.textContent = (time.dateTime.includes("T") ? times : days).format(new Date(time.dateTime));
+
+const names = new Intl.DisplayNames(locale, { type: "language" });
+for (const element of all("[data-spoken]")) element.textContent = names.of(element.dataset.spoken);
+for (const select of all("select[name=language]")) {
+  const [value, others] = [select.value, [...select.querySelectorAll("[data-spoken]")]];
+  select.append(...others.sort((a, b) => a.text.localeCompare(b.text, locale)));
+  select.value = value;
+}
 
 for (const button of all("[data-language]")) {
   button.onclick = () => {

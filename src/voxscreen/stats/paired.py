@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from voxscreen.estimates import Estimate
-from voxscreen.training.metrics import Prediction, logits_of, speakers_of
+from voxscreen.stats.metrics import Prediction, logits_of, speakers_of
 
 _Z = stats.norm.ppf(0.975)
 

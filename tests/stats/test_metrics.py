@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from tests.support.features import predictions
 from voxscreen.estimates import predictive_values
-from voxscreen.training import metrics
+from voxscreen.stats import metrics
 
 
 def from_counts(tp, fn, fp, tn):

@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 from tests.support.corpora import table
 from tests.support.features import predictions
 from voxscreen.errors import BadInput
+from voxscreen.stats.paired import auc_lead, mcnemar
 from voxscreen.training.compare import compare
-from voxscreen.training.paired import auc_lead, mcnemar
 
 LABELS = np.arange(60) % 3 // 2
 

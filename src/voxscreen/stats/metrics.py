@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize, stats
@@ -16,7 +17,6 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from voxscreen.estimates import Estimate, Figures
 from voxscreen.result import Outcome
-from voxscreen.training.corpus.visits import Visit
 
 _Z = stats.norm.ppf(0.975)
 _AGE_BANDS = ((0, "under 35"), (35, "35 to 54"), (55, "55 and over"))
@@ -26,7 +26,8 @@ _AGE_BANDS = ((0, "under 35"), (35, "35 to 54"), (55, "55 and over"))
 class Prediction:
     """A visit's score from a model that had not seen its speaker."""
 
-    visit: Visit
+    visit: Any
+    """In a corpus or in a clinic. The figures read its `speaker`, `name`, `label`, `sex` and `age`."""
     fold: str
     mean_logit: float
     outcome: Outcome
@@ -85,7 +86,10 @@ def auc(predictions: Sequence[Prediction], scores: Sequence[float] | None = None
     value = float(
         roc_auc_score([each.label for each in predictions], logits_of(predictions) if scores is None else scores)
     )
+    return auc_interval(value, positives, negatives)
 
+
+def auc_interval(value: float, positives: float, negatives: float) -> Estimate:
     def excess(true: float) -> float:
         crowding = 1 + ((positives + negatives) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
         return (value - true) ** 2 - _Z**2 * true * (1 - true) * crowding / (positives * negatives)
@@ -180,7 +184,9 @@ def subgroups(predictions: Sequence[Prediction]) -> dict[str, dict[str, list[Pre
         age = each.visit.age
         band = None if age is None else [name for least, name in _AGE_BANDS if age >= least][-1]
         for trait, members in groups.items():
-            members.setdefault((band if trait == "age" else getattr(each.visit, trait)) or "not given", []).append(each)
+            members.setdefault(
+                (band if trait == "age" else getattr(each.visit, trait, None)) or "not given", []
+            ).append(each)
     return {
         trait: members if trait == "age" else dict(sorted(members.items()))
         for trait, members in groups.items()
