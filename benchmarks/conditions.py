@@ -11,8 +11,12 @@ import typer
 from scipy import signal
 
 from benchmarks.recipe import prepare
+from voxscreen.models.ensemble import FoldModel
+from voxscreen.result import Unscorable
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.training.audit.robustness import lossy_coding, noise
+from voxscreen.training.corpus.visits import Visit
+from voxscreen.training.features.cache import Degrade, FeatureCache
 from voxscreen.training.fitting.crossval import mean_logit
 
 
@@ -47,6 +51,14 @@ def typing(samples: np.ndarray) -> np.ndarray:
     return mixed(samples, signal.fftconvolve(strokes, click, "same"), 18)
 
 
+def logit_of(model: FoldModel, cache: FeatureCache, visit: Visit, degrade: Degrade | None) -> float:
+    """Not a number if the degraded recording is refused."""
+    try:
+        return mean_logit([model], cache.extract(visit, degrade))
+    except Unscorable:
+        return np.nan
+
+
 def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> None:
     for setting in ("rerecordings=0", "recipe=default"):
         workspace, config, features = prepare(corpus, out, ["language=en", setting])
@@ -54,16 +66,15 @@ def main(corpus: Path, out: Annotated[Path, typer.Option()], seeds: int = 3) -> 
         folds = [(run.load(run.fold(split, workspace.progress)), split.test) for run in runs for split in run.splits]
         tested = [(model, features.visits[index].visit) for model, test in folds for index in test]
         labels = np.array([visit.label for _, visit in tested])
-        print(f"{setting}: wrong of {len(tested)}, and the shift of the mean logit: median, largest")
+        print(f"{setting}: refused and wrong of {len(tested)}, and the shift of the mean logit: median, largest")
         for degrade in (None, noise, rumble, reverberation, babble, typing, lossy_coding):
-            logits = np.array([mean_logit([model], features.cache.extract(each, degrade)) for model, each in tested])
+            logits = np.array([logit_of(model, features.cache, each, degrade) for model, each in tested])
             if degrade is None:
                 clean = logits
             shifts, name = np.abs(logits - clean), degrade.__name__ if degrade else "clean"
-            print(
-                f"  {name:<15}{np.sum((logits > 0) != labels):>3}{np.median(shifts):6.2f}{shifts.max():6.2f}",
-                flush=True,
-            )
+            refused = np.isnan(logits)
+            counts = f"{refused.sum():>3}{np.sum(((logits > 0) != labels) & ~refused):>3}"
+            print(f"  {name:<15}{counts}{np.nanmedian(shifts):6.2f}{np.nanmax(shifts):6.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from voxscreen.models.features.extractor import POOLED
 from voxscreen.models.features.ngrams import BUCKETS
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
+from voxscreen.stats.metrics import Prediction
 from voxscreen.training.audit.shortcuts import audit_shortcuts
 from voxscreen.training.config import configure
 from voxscreen.training.corpus.read import read_corpus
@@ -26,7 +27,6 @@ from voxscreen.training.domains import Design
 from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.fitting.heads import fit_head, fit_ngram_head
 from voxscreen.training.folds import make_splits, split_problems
-from voxscreen.training.metrics import Prediction
 from voxscreen.training.report.findings import Findings
 from voxscreen.training.report.render import write_results
 from voxscreen.training.voices.check import VoiceCheck

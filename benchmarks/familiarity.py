@@ -83,8 +83,8 @@ def main(
     for split in run.splits:
         fold = run.fold(split, workspace.progress)
         familiarity = fit_familiarity([run.visits[index] for index in split.fit + split.validation])
-        for index, logit in zip(split.test, fold.record.logits, strict=True):
-            judges[index] = run.load(fold), familiarity, fold.record.thresholds, logit
+        for index, logits in zip(split.test, fold.record.segment_logits, strict=True):
+            judges[index] = run.load(fold), familiarity, fold.record.thresholds, np.mean(logits)
 
     def screen(recording: np.ndarray | bytes, index: int) -> tuple[str, float | None]:
         model, familiarity, thresholds, clean_logit = judges[index]

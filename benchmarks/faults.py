@@ -1,4 +1,4 @@
-"""Puts uploads through faults on loopback, and checks that none is lost, doubled or changed.
+"""Puts uploads through faults on loopback, with a shadow bundle at work. None may be lost, doubled or changed.
 
 python -m benchmarks.faults [--embedded] [--uploads 500] [--faults 55]
 """
@@ -24,11 +24,12 @@ from sqlalchemy import select
 
 from tests.support import faults
 from tests.support.deployment import Client, Deployment
+from tests.support.portal import add_model
 from tests.support.rows import recordings_in_vault
 from tests.support.servers import Postgres, Redis, until
 from tests.support.speech import speak, wav
-from voxscreen.store import monitoring
-from voxscreen.store.tables import Screening
+from voxscreen.store import monitoring, scores, shadows
+from voxscreen.store.tables import Score, Screening
 
 OUTAGE_S = 4
 # The lease is the default one, so that the time to restart a dead worker's job is too.
@@ -163,6 +164,22 @@ def verify(run: Run) -> None:
     print(f"A dead worker's job restarted after at most {max(restarts_s, default=0):.0f} s.")
 
 
+def verify_shadow(run: Run, bundle_id: str) -> None:
+    """It has the demo bundle's weights, so it must give each screening the same score, once."""
+
+    def scored() -> dict[str, float | None] | None:
+        with run.deployment.store.read() as tx:
+            rows = tx.scalars(select(Score).where(Score.bundle == bundle_id))
+            found = {f"/v1/screenings/{row.screening_id}": scores.finding_of(tx, row).mean_logit for row in rows}
+            return None if shadows.backlog(tx)[0] else found
+
+    ended = run.accepted.keys() - run.erased - run.poisoned
+    assert until(scored, timeout_s=900) == {
+        address: run.expected[run.accepted[address][1]]["mean_logit"] for address in ended
+    }
+    print(f"The shadow bundle scored {len(ended)}, each once.")
+
+
 def has_ended(client: Client, address: str) -> bool:
     return client.settled(address)["status"] in ("done", "failed")
 
@@ -175,6 +192,8 @@ def main(embedded: bool = False, uploads: int = 500, fault_count: Annotated[int,
         folder = Path(tempfile.mkdtemp(prefix="voxscreen-faults-"))
         print(f"The logs are in {folder}, which stays if the run fails.")
         deployment = stack.enter_context(Deployment(folder, **servers, **SETTINGS))
+        shadow = add_model(deployment.store, folder / "shadow")
+        deployment.run("models", "shadow", shadow).check_returncode()
         deployment.start_api()
         if not embedded:
             deployment.start_worker()
@@ -182,6 +201,7 @@ def main(embedded: bool = False, uploads: int = 500, fault_count: Annotated[int,
         run = Run(deployment)
         strike(run, catalogue(run, postgres, redis), uploads, fault_count)
         verify(run)
+        verify_shadow(run, shadow)
     shutil.rmtree(folder)
     print(f"Passed in {(time.monotonic() - started) / 60:.0f} minutes.")
 

@@ -13,7 +13,7 @@ import numpy as np
 from rich.progress import Progress
 
 from voxscreen.settings import ScoringSettings
-from voxscreen.training import metrics
+from voxscreen.stats import metrics
 from voxscreen.training.config import Config, configure, parse_assignments, pin_models
 from voxscreen.training.corpus.read import read_corpus
 from voxscreen.training.corpus.visits import raise_problems
