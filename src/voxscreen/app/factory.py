@@ -79,7 +79,7 @@ def create_app(
 
     problems.install(app, public.error_page)
     app.add_middleware(BodyLimits, timeout_s=store.settings.upload_timeout_s)
-    app.add_middleware(Observed, seconds=seconds)
+    app.add_middleware(Observed, seconds=seconds, as_page=public.error_page)
     app.add_middleware(
         CORSMiddleware,  # without credentials: another origin needs a key, and cannot use a clinician's session
         allow_origins=store.settings.cors_origins,

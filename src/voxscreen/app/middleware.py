@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import secrets
+from collections.abc import Callable
 from time import perf_counter
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from prometheus_client import Histogram
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
@@ -80,9 +81,10 @@ class BodyLimits:
 class Observed:
     """Gives each request an id, logs and times it, and keeps an unforeseen error's text from the answer and the log."""
 
-    def __init__(self, app: ASGIApp, seconds: Histogram) -> None:
+    def __init__(self, app: ASGIApp, seconds: Histogram, as_page: Callable[[Request, int], Response | None]) -> None:
         self._app = app
         self._seconds = seconds
+        self._as_page = as_page
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -107,7 +109,7 @@ class Observed:
             log.exception("Request failed")
             if not status:
                 answer = problem(500, "There was an internal error. Give the request id to the operator.")
-                await answer(scope, receive, send_marked)
+                await (self._as_page(Request(scope), 500) or answer)(scope, receive, send_marked)
         return self._record(scope, status, perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:

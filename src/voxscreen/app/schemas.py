@@ -8,7 +8,9 @@ from uuid import UUID
 
 from fastapi import Query
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
+from voxscreen.app.editing import etag_of
 from voxscreen.result import Caution, Outcome, Result, Voice
 from voxscreen.store import followup, screenings, tables
 from voxscreen.store.database import Transaction
@@ -110,11 +112,12 @@ class Screening(ScreeningSummary):
     warnings: list[Caution] = Field(default=[], description="While it `needs_input`: the flaws found so far.")
     file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
     followup: FollowUp = FollowUp()
+    etag: SkipJsonSchema[str] = Field(default="", exclude=True)
 
     @classmethod
     def of(cls, tx: Transaction, row: tables.Screening) -> Self:
         screening = super().of(tx, row)
-        screening.followup = followup.of(tx, row)
+        screening.followup, screening.etag = followup.of(tx, row), etag_of(row)
         if row.status in ("done", "needs_input"):
             answer = screenings.answer_of(tx, row)
             screening.file_starts_s = answer.result.file_starts_s

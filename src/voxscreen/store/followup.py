@@ -62,7 +62,7 @@ class NewConfirmation(BaseModel, extra="forbid"):
 
 
 class Review(Signed, NewReview):
-    """The latest review."""
+    """A review, and who wrote it."""
 
 
 class EarlierReview(Review):
@@ -72,7 +72,7 @@ class EarlierReview(Review):
 
 
 class Confirmation(Signed, NewConfirmation):
-    """The latest confirmation."""
+    """A confirmation, and who recorded it."""
 
 
 class FollowUp(BaseModel):
@@ -80,7 +80,9 @@ class FollowUp(BaseModel):
 
     review: Review | None = None
     earlier_reviews: list[EarlierReview] = []
+    replaced_reviews: list[Review] = Field(default=[], description="Those that a later one replaced, oldest first.")
     confirmation: Confirmation | None = None
+    replaced_confirmations: list[Confirmation] = Field(default=[], description="Or removed. Oldest first.")
     consent: Signed | None = Field(default=None, description="The patient's, to research use of the recording.")
     consent_withdrawn: Signed | None = Field(default=None, description="Until consent is given again.")
 
@@ -182,7 +184,17 @@ def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole
 
 
 def _change(tx: Transaction, actor: Actor, row: Screening, action: audit.Action, **fields: Signed | None) -> FollowUp:
-    changed = of(tx, row).model_copy(update=fields)
+    before = of(tx, row)
+    changed = before.model_copy(update=fields)
+    if before.review and _entry(before.review) != _entry(changed.review):
+        changed.replaced_reviews.append(before.review)
+    if before.confirmation and _entry(before.confirmation) != _entry(changed.confirmation):
+        changed.replaced_confirmations.append(before.confirmation)
     tx.seal(row, "followup", changed)
     audit.record(tx, actor, action, row.id)
     return changed
+
+
+def _entry(signed: Signed | None) -> dict[str, object] | None:
+    """Without its time, so that a call that is repeated adds no version."""
+    return signed.model_dump(exclude={"at"}) if signed else None

@@ -1,10 +1,10 @@
 """What a clinic does with its screenings. What workers do with them is in `queue`."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, TypedDict, Unpack
 from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -126,39 +126,41 @@ def same_patient(row: Screening) -> ColumnElement[bool]:
     return (Screening.clinic_id == row.clinic_id) & (Screening.patient_digest == row.patient_digest)
 
 
+class Filters(TypedDict, total=False):
+    """One that is None lets every screening pass."""
+
+    status: Status | None
+    outcome: Outcome | None
+    reviewed: bool | None
+    patient_ref: str | None
+    model: str | None
+    since: datetime | None
+    until: datetime | None
+
+
 def search(
     tx: Transaction,
     actor: Actor,
     *,
-    status: Status | None = None,
-    outcome: Outcome | None = None,
-    reviewed: bool | None = None,
-    patient_ref: str | None = None,
-    model: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
     before: UUID | None = None,
     limit: int,
+    positives_first: bool = False,
+    **filters: Unpack[Filters],
 ) -> Sequence[Screening]:
-    """The clinic's screenings that pass every filter given, newest first."""
-    query = select(Screening).where(Screening.clinic_id == actor.clinic_id)
-    if status:
-        query = query.where(Screening.status == status)
-    if outcome:
-        query = query.where(Screening.outcome == outcome)
-    if reviewed is not None:
-        query = query.where(Screening.reviewed == reviewed)
-    if model:
-        query = query.where(Screening.bundle == model)
-    if patient_ref is not None:
-        query = query.where(_of_patient(tx, actor, patient_ref))
-    if since:
-        query = query.where(Screening.id >= first_id(since))
-    if until:
-        query = query.where(Screening.id < first_id(until))
-    if before:
-        query = query.where(Screening.id < before)
-    return tx.scalars(query.order_by(Screening.id.desc()).limit(limit)).all()
+    """The clinic's screenings that pass every filter given, newest first. `before` is the last of the page before."""
+    query = select(Screening).where(*_passing(tx, actor, filters)).order_by(Screening.id.desc())
+    later = [Screening.id < before] if before else []
+    if not positives_first:
+        return tx.scalars(query.where(*later).limit(limit)).all()
+    others = query.where(Screening.outcome.is_distinct_from("positive"))
+    if before and tx.scalar(others.where(Screening.id == before)):
+        return tx.scalars(others.where(*later).limit(limit)).all()
+    positives = tx.scalars(query.where(Screening.outcome == "positive", *later).limit(limit)).all()
+    return [*positives, *tx.scalars(others.limit(limit - len(positives)))]
+
+
+def count(tx: Transaction, actor: Actor, **filters: Unpack[Filters]) -> int:
+    return tx.scalars(select(func.count()).where(*_passing(tx, actor, filters))).one()
 
 
 def history(tx: Transaction, actor: Actor, screening_id: UUID) -> list[Screening]:
@@ -293,6 +295,24 @@ def _erase(tx: Transaction, actor: Actor, row: Screening) -> None:
     files.discard(tx, row)
     tx.delete(row)
     audit.record(tx, actor, "erased", row.id)
+
+
+def _passing(tx: Transaction, actor: Actor, filters: Filters) -> Iterator[ColumnElement[bool]]:
+    yield Screening.clinic_id == actor.clinic_id
+    if status := filters.get("status"):
+        yield Screening.status == status
+    if outcome := filters.get("outcome"):
+        yield Screening.outcome == outcome
+    if (reviewed := filters.get("reviewed")) is not None:
+        yield Screening.reviewed == reviewed
+    if model := filters.get("model"):
+        yield Screening.bundle == model
+    if (patient_ref := filters.get("patient_ref")) is not None:
+        yield _of_patient(tx, actor, patient_ref)
+    if since := filters.get("since"):
+        yield Screening.id >= first_id(since)
+    if until := filters.get("until"):
+        yield Screening.id < first_id(until)
 
 
 def _of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> ColumnElement[bool]:

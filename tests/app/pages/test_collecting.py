@@ -47,6 +47,8 @@ def test_a_correction_sends_only_what_was_changed(api, client, page):
     page.get_by_text("Correct the reference or the details").click()
     page.get_by_label("Patient reference").fill("p1")
     button(page, "Save correction").click()
+    expect(page.get_by_role("alert")).to_contain_text("This has changed")
+    button(page, "Save correction").click()
     expect(page.get_by_role("heading", name="p1")).to_be_visible()
     found = client.get(address).json()
     assert (found["recorded_at"], found["sex"], found["age"]) == ("2025-03-04T09:30:00Z", "male", 47)

@@ -32,12 +32,12 @@ def uploaded(page):
 
 def test_signing_in_by_keyboard_leads_to_the_page_that_was_asked_for(api, visitor):
     add_user(api.store)
-    visitor.goto("/settings")
+    visitor.goto("/?show=reviewed&zone=Europe/Rome")
     sign_in(visitor, "wrong")
     expect(visitor.get_by_role("alert")).to_contain_text("The name or the password is wrong")
     visitor.reload()
     sign_in(visitor)
-    visitor.wait_for_url("/settings")
+    expect(visitor.get_by_label("Show")).to_have_value("reviewed")
     button(visitor, "Italiano").click()
     button(visitor, "Esci").click()
     visitor.wait_for_url("/sign-in")

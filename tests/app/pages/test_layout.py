@@ -1,6 +1,7 @@
-"""Every page is accessible and fits a tablet, and a result fits a sheet of paper."""
+"""Every page is accessible and fits a tablet and a phone, and a result prints."""
 
 import re
+from itertools import product
 
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -9,6 +10,22 @@ from tests.support.browser import page_of
 from tests.support.portal import activate_model, result, screened
 from voxscreen.app.pages.render import LANGUAGES
 from voxscreen.store.followup import MAX_NOTE
+
+# Text that leaves its cell or button, and words that are broken in the middle. Over 24 letters is no word.
+SQUEEZED = """() => {
+  const found = [...document.querySelectorAll("th, td, button, li")]
+    .filter((each) => each.clientWidth && each.scrollWidth > each.clientWidth + 1).map((each) => each.innerText);
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  for (let text; (text = texts.nextNode()); ) {
+    for (const word of text.parentElement.closest(".unseen, .skip") ? [] : text.data.matchAll(/\\p{L}+/gu)) {
+      const range = new Range();
+      range.setStart(text, word.index);
+      range.setEnd(text, word.index + word[0].length);
+      if (word[0].length <= 24 && range.getClientRects().length > 1) found.push(word[0]);
+    }
+  }
+  return found;
+}"""
 
 
 def crowded(api, client, model):
@@ -28,7 +45,7 @@ def crowded(api, client, model):
     return page_of(address)
 
 
-def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
+def test_every_page_passes_axe_and_fits_a_tablet_and_a_phone(api, client, page, tmp_path):
     demo = page_of(screened(api, client, result("demo_only"), patient_ref="p"))
     model = activate_model(api.store, tmp_path / "bundle", beats_chance=False)
     client.put("/v1/clinic", json={"prevalence": 0.1})
@@ -50,16 +67,29 @@ def test_every_page_passes_axe_and_fits_a_tablet(api, client, page, tmp_path):
         found = Axe().run(page)
         assert not found.violations_count, path + found.generate_report()
         assert page.evaluate("document.documentElement.scrollWidth") <= 768, path
+    page.set_viewport_size({"width": 360, "height": 740})
+    for language, path in product(LANGUAGES, paths):
+        page.context.add_cookies([{"name": "language", "value": language, "url": api.url}])
+        page.goto(path)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+        assert (page.evaluate("document.documentElement.scrollWidth"), page.evaluate(SQUEEZED)) == (360, []), path
 
 
-def test_the_most_crowded_result_prints_on_one_page_with_its_marks_and_without_its_words(api, client, page, tmp_path):
+def test_a_result_prints_on_one_page_with_its_title_and_marks_and_without_its_words(api, client, page, tmp_path):
     client.put("/v1/clinic", json={"prevalence": 0.1})
     page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])
-    page.goto(crowded(api, client, activate_model(api.store, tmp_path / "bundle")))
+    answer = result(
+        model=activate_model(api.store, tmp_path / "bundle"), warnings=[{"code": "some_noise", "message": ""}]
+    )
+    address = screened(api, client, answer, forced=True, patient_ref="PT-0300", consent="true", phq9="16", sex="male")
+    client.put(f"{address}/review", json={"decision": "override", "assessment": "negative", "note": "One.\nTwo."})
+    page.goto(page_of(address))
     page.get_by_role("checkbox").first.check()
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1, paper
     page.emulate_media(media="print")
+    expect(page.locator("p.on-paper")).to_have_text(re.compile(r"depressione.* Stampato: .*20\d\d"))
+    assert page.locator("p.note").inner_text() == "One.\nTwo."
     expect(page.get_by_text("MODELLO NON VALIDATO.")).to_be_visible()
     expect(page.get_by_text("Words 30 <b>")).to_be_hidden()
 

@@ -55,6 +55,10 @@ def test_a_segment_chosen_by_keyboard_shows_its_words_and_plays_only_the_patient
     assert "played" in actions(client, address)
     page.get_by_label("whole transcript").check()
     expect(page.locator(".transcript li:visible")).to_have_count(3)
+    page.locator(".transcript button").first.click()
+    expect(page.locator(".transcript [aria-current] [lang]")).to_have_text("Words 0 <b>")
+    page.locator("audio").evaluate("audio => (audio.currentTime = 23)")
+    expect(page.locator(".transcript [aria-current] [lang]")).to_have_text("Words 20 <b>")
 
 
 def test_a_recording_that_cannot_be_played_or_has_expired_says_so(api, client, page, open_store):

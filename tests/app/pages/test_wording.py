@@ -2,9 +2,11 @@
 
 import html
 import re
+from datetime import datetime, timedelta
 from pathlib import Path
 from string import Formatter
 from typing import get_args
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -81,6 +83,32 @@ def test_the_worklist_filters_and_pages(api, client):
     assert shown("/?show=reviewed") == ([], [])
     _, (older,) = shown("/?show=to_review&outcome=positive&days=7")
     assert shown(html.unescape(older)) == (["1"], [])
+
+
+def test_positives_to_review_come_first_and_paging_shows_each_screening_once(api, client):
+    for number in range(54):
+        screened(api, client, result("negative" if number > 1 else "positive"), patient_ref=f"<p{number}>")
+    assert '<span class="count">54</span>' in text(client, "/")
+    assert re.findall(r"<p(\d+)>", text(client, "/"))[:3] == ["1", "0", "53"]
+    first = text(client, "/?show=to_review")
+    second = text(client, re.findall(r'class="more" href="(.*?)"', first)[0])
+    assert list(map(int, re.findall(r"<p(\d+)>", first + second))) == [1, 0, *range(53, 1, -1)]
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago"])
+def test_the_worklists_days_are_those_of_the_readers_zone(api, client, zone):
+    uploaded = client.get(screened(api, client, patient_ref="p-1")).json()["created_at"]
+    day = datetime.fromisoformat(uploaded).astimezone(ZoneInfo(zone)).date()
+    near = [day + timedelta(days=offset) for offset in (-1, 0, 1)]
+    found = ["p-1" in text(client, f"/?first_day={each}&last_day={each}&zone={zone}") for each in near]
+    assert found == [False, True, False]
+
+
+def test_the_history_shows_warnings_and_consent(api, client):
+    address = screened(api, client, result(warnings=[{"code": "some_noise", "message": ""}]), consent="true")
+    client.delete(f"{address}/consent")
+    shown = text(client, f"{page_of(address)}/history")
+    assert ("There is background noise." in shown, ">Withdrawn<" in shown) == (True, True)
 
 
 def test_a_failed_screening_offers_another_try_but_not_to_a_reader(api, client):

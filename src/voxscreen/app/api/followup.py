@@ -1,12 +1,11 @@
 """Reviews, confirmed diagnoses and consent to research use."""
 
 from typing import Annotated
-from uuid import UUID
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from voxscreen.app.context import AsClinician, Service
+from voxscreen.app.editing import Edit
 from voxscreen.store import followup
 from voxscreen.store.followup import FollowUp, NewConfirmation, NewReview
 
@@ -18,43 +17,39 @@ class Nothing(BaseModel, extra="forbid"):
 
 
 @router.put("/review")
-def review_screening(screening_id: UUID, review: NewReview, service: Service, actor: AsClinician) -> FollowUp:
+def review_screening(review: NewReview, edit: Edit) -> FollowUp:
     """Agree with a result or override it. This replaces an earlier review, and never alters the result."""
-    with service.store.write() as tx:
-        return followup.review(tx, actor, screening_id, review)
+    with edit.writing() as tx:
+        return followup.review(tx, edit.actor, edit.screening_id, review)
 
 
 @router.put("/confirmation")
-def confirm_screening(
-    screening_id: UUID, confirmation: NewConfirmation, service: Service, actor: AsClinician
-) -> FollowUp:
+def confirm_screening(confirmation: NewConfirmation, edit: Edit) -> FollowUp:
     """Record a confirmed diagnosis, a PHQ-9 score or both. This replaces an earlier confirmation."""
-    with service.store.write() as tx:
-        return followup.confirm(tx, actor, screening_id, confirmation)
+    with edit.writing() as tx:
+        return followup.confirm(tx, edit.actor, edit.screening_id, confirmation)
 
 
 @router.delete("/confirmation", status_code=204)
-def remove_confirmation(screening_id: UUID, service: Service, actor: AsClinician) -> None:
+def remove_confirmation(edit: Edit) -> None:
     """Take back a confirmation that was recorded by mistake."""
-    with service.store.write() as tx:
-        followup.confirm(tx, actor, screening_id, None)
+    with edit.writing() as tx:
+        followup.confirm(tx, edit.actor, edit.screening_id, None)
 
 
 @router.put("/consent")
-def give_consent(screening_id: UUID, service: Service, actor: AsClinician, body: Nothing | None = None) -> FollowUp:
+def give_consent(edit: Edit, body: Nothing | None = None) -> FollowUp:
     """Record the patient's consent to research use. The recording is then kept past its retention period."""
-    with service.store.write() as tx:
-        return followup.give_consent(tx, actor, screening_id)
+    with edit.writing() as tx:
+        return followup.give_consent(tx, edit.actor, edit.screening_id)
 
 
 @router.delete("/consent", status_code=204)
 def withdraw_consent(
-    screening_id: UUID,
-    service: Service,
-    actor: AsClinician,
+    edit: Edit,
     whole_patient: Annotated[bool, Query(description="Also for the patient's other screenings.")] = False,
     body: Nothing | None = None,
 ) -> None:
     """A recording that is past its retention period is deleted within seconds."""
-    with service.store.write() as tx:
-        followup.withdraw_consent(tx, actor, screening_id, whole_patient=whole_patient)
+    with edit.writing() as tx:
+        followup.withdraw_consent(tx, edit.actor, edit.screening_id, whole_patient=whole_patient)

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from voxscreen.app.context import AsClinician, AsReader, Parts, Service
+from voxscreen.app.editing import Edit
 from voxscreen.app.schemas import Cursor, Erased, Limit, PatientChoice, Screening, ScreeningPage
 from voxscreen.result import Outcome
 from voxscreen.store import audit, files, followup, screenings
@@ -31,6 +32,8 @@ async def show(service: Parts, actor: Actor, screening_id: UUID, response: Respo
         screening = await to_thread.run_sync(read, service.store, actor, screening_id)
     if screening.status in UNFINISHED:
         response.headers["Retry-After"] = "2"
+    if screening.etag:
+        response.headers["ETag"] = screening.etag
     return screening
 
 
@@ -87,10 +90,10 @@ def list_screenings(
 
 
 @router.patch("/{screening_id}")
-def correct_screening(screening_id: UUID, facts: NewFacts, service: Service, actor: AsClinician) -> Screening:
+def correct_screening(facts: NewFacts, edit: Edit) -> Screening:
     """Correct the patient's reference or the facts about the visit. The result stays as it is."""
-    with service.store.write() as tx:
-        return Screening.of(tx, screenings.correct(tx, actor, screening_id, facts))
+    with edit.writing() as tx:
+        return Screening.of(tx, screenings.correct(tx, edit.actor, edit.screening_id, facts))
 
 
 @router.post("/{screening_id}/patient", status_code=202)

@@ -13,12 +13,12 @@ from voxscreen.app.pages.render import render
 router = APIRouter(include_in_schema=False)
 
 FILES = StaticFiles(packages=[(__package__, "static"), ("fastapi_offline", "static")])  # the second has Swagger UI
-_OUR_PATH = re.compile(r"(/[\w-]+)+", re.ASCII)
+_OUR_PATH = re.compile(r"(/|(/[\w-]+)+)(\?[\w.~%&=+-]*)?", re.ASCII)
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request, then: Annotated[str, Query()] = "/") -> Response:
-    return render(request, "sign-in", then=then if _OUR_PATH.fullmatch(then) else "/")
+def sign_in_page(request: Request, then: Annotated[str, Query()] = "/", changed: bool = False) -> Response:
+    return render(request, "sign-in", then=then if _OUR_PATH.fullmatch(then) else "/", changed=changed)
 
 
 @router.get("/docs")
@@ -32,5 +32,6 @@ def error_page(request: Request, status: int) -> Response | None:
     if path.startswith("/v1/"):
         return None
     if status == 401:
-        return RedirectResponse(f"/sign-in?{urlencode({'then': path})}", 303)
+        query = urlencode(request.query_params.multi_items())
+        return RedirectResponse(f"/sign-in?{urlencode({'then': f'{path}?{query}' if query else path})}", 303)
     return render(request, "error", status, code=status) if "text/html" in request.headers.get("Accept", "") else None

@@ -1,8 +1,7 @@
 """The pages behind the sign-in. No address holds anything but ids."""
 
 from contextlib import suppress
-from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -13,10 +12,10 @@ from voxscreen.app.api import bundles, clinic, clinicians, screenings, sessions,
 from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
 from voxscreen.app.pages.render import render
+from voxscreen.app.pages.worklist import Chosen, groups_of
 from voxscreen.app.schemas import Cursor
-from voxscreen.result import Outcome
 from voxscreen.store.errors import NotFound
-from voxscreen.store.tables import NO_MODEL, now
+from voxscreen.store.tables import NO_MODEL
 from voxscreen.timeline import in_files
 from voxscreen.visit import instant
 
@@ -49,26 +48,8 @@ Page = Annotated[Frame, Depends()]
 
 
 @router.get("/")
-def worklist_page(
-    page: Page,
-    service: Service,
-    actor: AsReader,
-    show: str = "",
-    outcome: Outcome | Literal[""] = "",
-    model: str = "",
-    days: Annotated[int, Query(ge=0, le=36_500)] = 0,
-    cursor: Cursor = None,
-) -> Response:
-    if filtered := bool(show or outcome or model or days):
-        since = now() - timedelta(days=days) if days else None
-        group = worklist.GROUPS.get(show, {})
-        filters: dict[str, Any] = group | ({"outcome": outcome} if outcome else {})
-        found = screenings.list_screenings(service, actor, model=model or None, since=since, cursor=cursor, **filters)
-        groups = {show if group else "all": found}
-    else:
-        groups = worklist.get_worklist(service, actor)
-    chosen = {"show": show, "outcome": outcome, "model": model, "days": days}
-    return page("worklist", groups=groups, filtered=filtered, chosen=chosen)
+def worklist_page(page: Page, service: Service, actor: AsReader, chosen: Annotated[Chosen, Query()]) -> Response:
+    return page("worklist", groups=groups_of(service.store, actor, chosen), filtered=chosen.filtered, chosen=chosen)
 
 
 @router.get("/new")

@@ -1,18 +1,24 @@
 // Calls the API with the session's cookie, and says what went wrong in the page's language.
 
 export class Problem extends Error {
-  /** `status` is 0 when no answer came. */
+  /** `status` is 0 when no answer came, and a word when the page itself refuses. */
   constructor(status, detail = "") {
     super(detail);
     this.status = status;
   }
 }
 
+/** The token is asked for each time, so that the page's user can sign in again in another tab. Nobody else can. */
+async function csrfToken(isSignOut) {
+  const { actor, csrf_token } = await call("GET", "/v1/session");
+  if (!isSignOut && actor !== document.body.dataset.actor) throw new Problem("other_user");
+  return csrf_token;
+}
+
 /** Resolves to the answer's JSON. Unlike fetch, XMLHttpRequest reports an upload's progress in every browser. */
 export async function call(method, path, { body, headers = {}, onProgress } = {}) {
-  // The token is asked for each time, so that a sign-in in another tab lets this one carry on.
-  const isSignIn = method === "POST" && path === "/v1/session";
-  const token = method === "GET" || isSignIn ? null : (await call("GET", "/v1/session")).csrf_token;
+  const isSession = path === "/v1/session";
+  const token = method === "GET" || (isSession && method === "POST") ? null : await csrfToken(isSession);
   const isJson = body && !(body instanceof FormData);
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -39,27 +45,39 @@ export function report(place, problem) {
   const usual = words.querySelector(`[data-status="${problem.status}"]`) ?? words.querySelector("[data-status=other]");
   const alert = document.createElement("p");
   Object.assign(alert, { className: "problem", role: "alert", textContent: `${own ?? usual.textContent} ` });
-  if (problem.status === 401) alert.append(words.querySelector("a").cloneNode(true));
+  if (problem.status === 401 || problem.status === "other_user") alert.append(words.querySelector("a").cloneNode(true));
   else if (!own) alert.append(Object.assign(document.createElement("small"), { lang: "en", textContent: problem.message }));
   place.append(alert);
   alert.scrollIntoView({ block: "nearest" });
 }
 
-/** Runs `send` in place of the form's own submission, once at a time. */
+/** Runs `send` in place of the form's own submission, once at a time. The form cannot be changed meanwhile. */
 export function onSubmit(form, send) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-    form.ariaBusy = "true";
+    const [body, focused] = [new FormData(form), document.activeElement];
+    const frozen = [...form.querySelectorAll(":is(input, select, textarea):enabled")];
+    const freeze = (busy) => {
+      form.ariaBusy = busy ? "true" : null;
+      for (const field of frozen) field.disabled = busy;
+    };
+    freeze(true);
     report(form, null);
     try {
-      await send();
+      await send(body);
     } catch (problem) {
       report(form, problem);
     }
-    form.ariaBusy = null;
+    freeze(false);
+    if (frozen.includes(focused)) focused.focus();
   });
 }
+
+// A number is typed as text, because a browser's number field drops a comma that its own language does not use.
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const { name, value } of target.querySelectorAll("[inputmode=decimal]:enabled")) formData.set(name, value.replace(",", "."));
+});
 
 /** Goes where the form says, or else shows the page anew. */
 export function proceed(form, answer) {

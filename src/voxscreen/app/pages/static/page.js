@@ -1,62 +1,95 @@
 // What every page has: forms that call the API, local times, and the choice of language.
 
-import { Problem, call, onSubmit, proceed } from "./api.js";
-
-const all = (selector) => document.querySelectorAll(selector);
-
-function values(form) {
-  const entries = [...new FormData(form)].map(([name, value]) => {
-    const field = form.elements[name];
-    if (field[0]?.type === "checkbox") return [name, new FormData(form).getAll(name)];
-    if (field.type === "number") return [name, value === "" ? null : value / (field.dataset.per ?? 1)];
-    return [name, field.type === "select-one" ? value || null : value];
-  });
-  return entries.length ? Object.fromEntries(entries) : undefined;
-}
-
-for (const form of all("[data-call]")) {
-  const [method, path] = form.dataset.call.split(" ");
-  // A correction sends only what was changed, so that it undoes nobody else's and a time is not cut to its date.
-  const shown = method === "PATCH" ? values(form) : null;
-  const changed = () => Object.fromEntries(Object.entries(values(form)).filter(([name, value]) => value !== shown[name]));
-  onSubmit(form, async () => proceed(form, await call(method, path, { body: shown ? changed() : values(form) })));
-}
-
-for (const form of all("[data-find]")) {
-  onSubmit(form, async () => {
-    const { items } = await call("POST", "/v1/screenings/search?limit=1", { body: values(form) });
-    if (!items.length) throw new Problem(404);
-    location.assign(`/screenings/${items[0].id}/history`);
-  });
-}
-
-// A field that is shown, and sent, only while another has a certain value.
-for (const label of all("[data-when]")) {
-  const [name, value] = label.dataset.when.split("=");
-  const update = () => (label.hidden = label.control.disabled = label.form.elements[name].value !== value);
-  label.form.addEventListener("change", update);
-  update();
-}
+import { Problem, call, onSubmit, proceed, report } from "./api.js";
+import { refresh, sameForm } from "./refresh.js";
 
 const language = document.documentElement.lang;
 const locale = navigator.languages.find((tag) => tag.startsWith(language)) ?? language;
 const times = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
 const days = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeZone: "UTC" });
-for (const time of all("time")) time.textContent = (time.dateTime.includes("T") ? times : days).format(new Date(time.dateTime));
-
 const names = new Intl.DisplayNames(locale, { type: "language" });
-for (const element of all("[data-spoken]")) element.textContent = names.of(element.dataset.spoken);
-for (const select of all("select[name=language]")) {
-  const [value, others] = [select.value, [...select.querySelectorAll("[data-spoken]")]];
-  select.append(...others.sort((a, b) => a.text.localeCompare(b.text, locale)));
-  select.value = value;
+
+function values(form, data) {
+  const entries = [...data].map(([name, value]) => {
+    const field = form.elements[name];
+    if (field[0]?.type === "checkbox") return [name, data.getAll(name)];
+    if (field.inputMode) return [name, value === "" ? null : value / (field.dataset.per ?? 1)];
+    return [name, field.type === "select-one" ? value || null : value];
+  });
+  return entries.length ? Object.fromEntries(entries) : undefined;
 }
 
-for (const button of all("[data-language]")) {
-  button.onclick = () => {
-    document.cookie = `language=${button.dataset.language}; path=/; max-age=31536000; samesite=lax`;
-    location.reload();
-  };
+async function save(form, body) {
+  const [method, path] = form.dataset.call.split(" ");
+  const isPart = form.closest("[data-part]") && !form.dataset.then;
+  const { etag } = document.body.dataset;
+  try {
+    const answer = await call(method, path, { body, headers: isPart && etag ? { "If-Match": etag } : {} });
+    if (!(isPart && (await refresh(prepare, form)))) proceed(form, answer);
+  } catch (problem) {
+    if (problem.status === 401 && path === "/v1/session") return proceed(form); // signed out already
+    if (problem.status !== 412) throw problem;
+    const index = [...document.querySelectorAll("[data-part]")].indexOf(form.closest("[data-part]"));
+    if (!(await refresh(prepare))) throw new Problem(409);
+    const part = document.querySelectorAll("[data-part]")[index];
+    const place = sameForm(form, part) ?? part;
+    place.closest("details")?.setAttribute("open", "");
+    report(place, new Problem(412));
+  }
 }
 
-for (const button of all("[data-print]")) button.onclick = () => print();
+function prepare(root) {
+  const all = (selector) => root.querySelectorAll(selector);
+
+  for (const form of all("[data-call]")) {
+    // A correction sends only what was changed, so that a time is not cut to its date.
+    const shown = form.dataset.call.startsWith("PATCH") ? values(form, new FormData(form)) : null;
+    const changed = (body) => Object.fromEntries(Object.entries(body).filter(([name, value]) => value !== shown[name]));
+    onSubmit(form, (data) => save(form, shown ? changed(values(form, data)) : values(form, data)));
+  }
+
+  for (const form of all("[data-find]")) {
+    onSubmit(form, async (data) => {
+      const { items } = await call("POST", "/v1/screenings/search?limit=1", { body: values(form, data) });
+      if (!items.length) throw new Problem(404);
+      location.assign(`/screenings/${items[0].id}/history`);
+    });
+  }
+
+  // A field that is shown, and sent, only while another has a certain value.
+  for (const label of all("[data-when]")) {
+    const [name, value] = label.dataset.when.split("=");
+    const update = () => (label.hidden = label.control.disabled = label.form.elements[name].value !== value);
+    label.form.addEventListener("change", update);
+    update();
+  }
+
+  for (const field of all("[data-repeats]")) {
+    const first = field.form.elements[field.dataset.repeats];
+    field.form.addEventListener("input", () => field.setCustomValidity(field.value === first.value ? "" : field.dataset.differs));
+  }
+
+  for (const time of all("time[datetime]")) time.textContent = (time.dateTime.includes("T") ? times : days).format(new Date(time.dateTime));
+  for (const field of all("input[name=zone]")) field.value = times.resolvedOptions().timeZone;
+
+  for (const element of all("[data-spoken]")) element.textContent = names.of(element.dataset.spoken);
+  for (const select of all("select[name=language]")) {
+    const [value, others] = [select.value, [...select.querySelectorAll("[data-spoken]")]];
+    select.append(...others.sort((a, b) => a.text.localeCompare(b.text, locale)));
+    select.value = value;
+  }
+
+  for (const button of all("[data-language]")) {
+    button.onclick = () => {
+      document.cookie = `language=${button.dataset.language}; path=/; max-age=31536000; samesite=lax`;
+      location.reload();
+    };
+  }
+
+  for (const button of all("[data-print]")) button.onclick = () => print();
+}
+
+prepare(document);
+addEventListener("beforeprint", () => {
+  for (const stamp of document.querySelectorAll("[data-now]")) stamp.textContent = times.format(new Date());
+});

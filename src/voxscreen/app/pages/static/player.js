@@ -4,6 +4,13 @@ import { Problem, report } from "./api.js";
 
 const timeline = document.querySelector(".timeline");
 const player = document.querySelector(".player");
+const segments = [...document.querySelectorAll(".timeline .segment")];
+const textOf = (segment) => document.getElementById(segment.getAttribute("aria-controls"));
+
+function highlight(segment) {
+  if (segment?.ariaCurrent) return;
+  for (const each of segments) each.ariaCurrent = textOf(each).ariaCurrent = each === segment ? "true" : null;
+}
 
 function setUpPlayer() {
   const [audio, files, unplayable] = ["audio", "select", "[data-unplayable]"].map((name) => player.querySelector(name));
@@ -28,7 +35,9 @@ function setUpPlayer() {
 
   audio.ontimeupdate = () => {
     if (pieces.length && !audio.seeking && !audio.ended && audio.currentTime >= pieces[0][2]) play(pieces.slice(1));
-    const place = `${(100 * (starts[files.selectedIndex] + audio.currentTime)) / timeline?.dataset.seconds}%`;
+    const seconds = starts[files.selectedIndex] + audio.currentTime;
+    const place = `${(100 * seconds) / timeline?.dataset.seconds}%`;
+    if (!pieces.length && !audio.paused) highlight(segments.findLast((each) => each.dataset.start <= seconds));
     for (const [name, value] of Object.entries({ x1: place, x2: place, visibility: "visible" })) {
       timeline?.querySelector(".playhead").setAttribute(name, value);
     }
@@ -59,12 +68,13 @@ function setUpPlayer() {
 
 /** The segments are one stop for the Tab key, and the arrows move among them. */
 function setUpTimeline() {
-  const segments = [...timeline.querySelectorAll(".segment")];
-  const textOf = (segment) => document.getElementById(segment.getAttribute("aria-controls"));
   segments.forEach((segment, index) => {
+    const button = textOf(segment).querySelector("button");
+    button.addEventListener("click", () => highlight(segment));
     const choose = () => {
-      for (const each of segments) each.ariaCurrent = textOf(each).ariaCurrent = each === segment ? "true" : null;
-      textOf(segment).querySelector("button").click();
+      highlight(segment);
+      textOf(segment).scrollIntoView({ block: "nearest" });
+      button.click();
     };
     const moves = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: segments.length - 1 };
     segment.onclick = choose;

@@ -23,11 +23,16 @@ export async function record(onLevel) {
     peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), peak * FALL + 1e-6);
     onLevel(20 * Math.log10(peak), (performance.now() - started) / 1000);
   }, METER_MS);
-  const awake = navigator.wakeLock?.request().catch(() => null); // a tablet that sleeps stops recording
+  // A tablet that sleeps stops recording, and the browser lets go of the lock whenever the page is hidden.
+  let awake;
+  const stayAwake = () => document.hidden || (awake = navigator.wakeLock?.request().catch(() => null));
+  document.addEventListener("visibilitychange", stayAwake);
+  stayAwake();
 
   const done = new Promise((resolve) => (recorder.ondataavailable = (event) => resolve(event.data)));
   done.then(async () => {
     clearInterval(timer);
+    document.removeEventListener("visibilitychange", stayAwake);
     context.close();
     for (const track of stream.getTracks()) track.stop();
     (await awake)?.release();

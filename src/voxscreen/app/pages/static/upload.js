@@ -18,7 +18,9 @@ function notify(name) {
 }
 
 function setFiles(changed) {
-  files = picker.multiple ? changed : changed.slice(-1);
+  const kept = picker.multiple ? changed : changed.slice(-1);
+  if (files.some((file) => file.url && !kept.includes(file)) && !confirm(find(".files").dataset.discard)) return;
+  files = kept;
   idempotencyKey = null;
   find(".files").replaceChildren(...files.map(row));
   notify(null);
@@ -42,6 +44,7 @@ function row(file, index) {
 }
 
 function addFiles(chosen) {
+  if (form.ariaBusy) return;
   const added = [...chosen].map((blob) => ({ blob, name: blob.name }));
   setFiles([...files, ...added.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }))]);
 }
@@ -73,10 +76,10 @@ async function recordOnce() {
   setFiles([...files, { blob, name, url: URL.createObjectURL(blob) }]);
 }
 
-async function upload() {
+async function upload(body) {
   if (recording) return notify("still_recording");
   if (!files.length) return notify("nothing");
-  const [body, progress] = [new FormData(form), find("progress")];
+  const progress = find("progress");
   for (const { blob } of files) body.append("audio", blob, "audio"); // a file's own name often names the patient
   idempotencyKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
   notify(null);
@@ -95,7 +98,8 @@ async function upload() {
 }
 
 let microphoneInUse = false; // from the click on, since asking for leave to record can take a while
-recordButton.onclick = async () => {
+recordButton.onclick = async (event) => {
+  if (event.detail > 1) return; // the second half of a double click would undo the first
   if (microphoneInUse || form.ariaBusy) return recording?.stop();
   microphoneInUse = true;
   await recordOnce();
@@ -106,6 +110,7 @@ picker.onchange = () => {
   picker.value = "";
 };
 find("[data-sample]")?.addEventListener("click", async ({ target }) => {
+  if (form.ariaBusy) return;
   const response = await fetch("/sample");
   if (response.redirected) location.reload();
   else setFiles([{ blob: await response.blob(), name: target.dataset.sample }]);
@@ -119,6 +124,6 @@ document.ondrop = (event) => {
 };
 form.addEventListener("input", () => (idempotencyKey = null));
 addEventListener("beforeunload", (event) => {
-  if (recording || files.some((file) => file.url)) event.preventDefault();
+  if (recording || files.length) event.preventDefault();
 });
 onSubmit(form, upload);
