@@ -18,7 +18,7 @@ from voxscreen.spec import SAMPLE_RATE
 class LoadedModels:
     """Making one raises `BadBundle` if this machine does not reproduce the bundle's own answers."""
 
-    def __init__(self, bundle: Bundle, settings: ScoringSettings, shared: SharedModels) -> None:
+    def __init__(self, bundle: Bundle, settings: ScoringSettings, shared: SharedModels | None = None) -> None:
         self.transcriber = Transcriber(bundle.spec, settings, shared)
         extractor = FeatureExtractor(bundle.spec, settings, shared)
         self.preprocessor = Preprocessor(bundle.spec, settings, self.transcriber.transcribe, extractor)

@@ -66,8 +66,8 @@ def test_a_silent_window_adds_neither_words_nor_a_language(transcriber, windows,
     assert found.languages["en"] > 0.9
 
 
-def test_what_whisper_writes_for_silence_is_dropped(transcriber, portable):
-    (tokens,), _ = portable.decode(portable.encode(LogMel(80)([silence(30)])))
+def test_what_whisper_writes_for_silence_is_dropped(transcriber, portable, checkpoint):
+    (tokens,), _ = portable.decode(portable.encode(LogMel(80)([silence(30)])), checkpoint.task("en", 224))
     assert tokens
     assert transcriber.transcribe([silence(30)], [0])[0].text == ""
 
@@ -76,7 +76,7 @@ def test_a_real_loop_is_removed_and_the_words_before_it_stay(transcriber, portab
     """A fragment of a word, played over and over, sets whisper-tiny off."""
     fragments = [windows[1][start:][: SAMPLE_RATE * 2 // 5] for start in range(0, 3 * SAMPLE_RATE, SAMPLE_RATE // 2)]
     stutters = [np.concatenate([windows[1], np.tile(fragment, 12)]) for fragment in fragments]
-    tokens, _ = portable.decode(portable.encode(LogMel(80)(stutters)))
+    tokens, _ = portable.decode(portable.encode(LogMel(80)(stutters)), checkpoint.task("en", 224))
     longest = max(range(len(stutters)), key=lambda row: len(tokens[row]))
     assert len(words(checkpoint.tokenizer.decode(tokens[longest]))) > 60
     kept = words(transcriber.transcribe([stutters[longest]], [8.8])[0].text)
