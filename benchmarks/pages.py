@@ -27,7 +27,7 @@ STORED = 1000  # screenings, each with a confirmed diagnosis
 SEGMENTS = 30  # a quarter of an hour
 VISITS = 4  # of one patient
 EXPORTED, AUDIO_BYTES = 20, 5 * 10**6
-CALLS = 15
+CALLS = 7
 
 
 def measure(api: Api, folder: Path, scale: int) -> dict[str, float]:
@@ -49,6 +49,7 @@ def measure(api: Api, folder: Path, scale: int) -> dict[str, float]:
         client.put(f"{address}/consent").raise_for_status()
 
     browser = signed_in(api)
+    browser.timeout = client.timeout = 60
     paths = {"worklist": "/", "result": page, "history": f"{page}/history", "model": "/models/active"}
     paths |= {"corpus": "/corpus"}
     times = {name: median(timed_ms(browser.get, path) for _ in range(CALLS)) for name, path in paths.items()}

@@ -90,7 +90,7 @@ def refit(
     new = refit(bundle, patients, out, label=str(rule or followup.DIAGNOSIS))
     with store.write() as tx:
         audit.record(tx, operator(), "bundle_refitted", row.id)
-    before, after = validate(store, bundle_id, clinic_id, label).figures, new.contents.evaluation.estimates
+    before, after = validate(store, bundle_id, clinic_id, label, cohort).figures, new.contents.evaluation.estimates
     after |= {"sensitivity": after["patients_found"], "specificity": after["controls_cleared"]}
     typer.echo(f"Wrote the bundle {new.id} to {out}. Cross-validated on {len(patients)} patients:")
     rows = (

@@ -19,14 +19,16 @@ from voxscreen.validation import Pairing, Validation, Verdict
 _LEAST_FOR_A_VERDICT = 5
 
 
-def validate(store: Store, bundle_id: str, clinic_id: UUID | None, label: str | None = None) -> Validation:
-    """Without a clinic, on the patients of them all."""
+def validate(
+    store: Store, bundle_id: str, clinic_id: UUID | None, label: str | None = None, cohort: Cohort | None = None
+) -> Validation:
+    """Without a clinic, on the patients of them all. A caller that has read their `cohort` passes it on."""
     with store.read() as tx:
         bundle = bundles.find(tx, bundle_id)
         description, outside = bundles.description_of(bundle), bundles.outside_of(bundle)
         waiting, failed = shadows.backlog(tx, bundle, clinic_id)
         rollout = Rollout(tx)
-    cohort = cohort_of(store, bundle.name, clinic_id)
+    cohort = cohort or cohort_of(store, bundle.name, clinic_id)
     rule = rule_for(description, cohort, label)
     visits = cohort.counted(rule)
     predictions = [_prediction(visit, description.thresholds) for visit in visits]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, HTTPException, Path, Query
+from fastapi import APIRouter, Depends, HTTPException, Path, Query
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
@@ -12,7 +12,7 @@ from voxscreen.estimates import Figures, predictive_values
 from voxscreen.result import Outcome
 from voxscreen.store import accounts, bundles, watch
 from voxscreen.store.audit import Actor
-from voxscreen.store.cohort import cohort_of
+from voxscreen.store.cohort import Cohort, cohort_of
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import NotFound
 from voxscreen.store.followup import Diagnosis
@@ -84,10 +84,15 @@ def get_model_card(model_id: ModelId, service: Service, actor: AsReader) -> str:
     return bundles.read_part(service.store, file, MODEL_CARD).decode(errors="replace")
 
 
+def read_cohort(model_id: ModelId, service: Service, actor: AsReader) -> Cohort:
+    """It decrypts every labelled screening, so a page reads it once."""
+    return cohort_of(service.store, _id_of(service, actor, model_id), actor.clinic_id)
+
+
 @router.get("/{model_id}/record")
-def get_local_record(model_id: ModelId, service: Service, actor: AsReader) -> dict[Outcome, dict[Diagnosis, int]]:
+def get_local_record(cohort: Annotated[Cohort, Depends(read_cohort)]) -> dict[Outcome, dict[Diagnosis, int]]:
     """The bundle's results by outcome and confirmed diagnosis, without the patients that it learnt from."""
-    counts = cohort_of(service.store, _id_of(service, actor, model_id), actor.clinic_id).by_outcome()
+    counts = cohort.by_outcome()
     outcomes = (outcome for outcome in get_args(Outcome) if outcome != "collected")
     return {outcome: {each: counts[outcome, each] for each in get_args(Diagnosis)} for outcome in outcomes}
 
@@ -97,6 +102,7 @@ def get_validation(
     model_id: ModelId,
     service: Service,
     actor: AsReader,
+    cohort: Annotated[Cohort, Depends(read_cohort)],
     label: Annotated[str | None, Query(max_length=40, description="`diagnosis`, or a rule such as `phq9>=10`.")] = None,
 ) -> Validation:
     """Its record on the clinic's labelled patients. Unless the bundle is active here, this needs the role admin."""
@@ -108,7 +114,7 @@ def get_validation(
         raise NotFound("A demo model gives no outcome to compare with a label.")
     if not may_see_record(model, actor):
         raise HTTPException(403, "The record of a bundle that is not in service needs the role admin.")
-    return validate(service.store, model.id, actor.clinic_id, label)
+    return validate(service.store, model.id, actor.clinic_id, label, cohort)
 
 
 @router.get("/{model_id}/weeks")

@@ -103,11 +103,12 @@ def model_page(
         return page("no-model", weeks=bundles.get_weeks(NO_MODEL, service, actor))
     model = bundles.get_model(model_id, service, actor)
     judged = bundles.may_see_record(model, actor) and not model.demo
+    cohort = bundles.read_cohort(model.id, service, actor)
     return page(
         "model",
         model=model,
-        record=bundles.get_local_record(model.id, service, actor),
-        validation=bundles.get_validation(model.id, service, actor, label) if judged else None,
+        record=bundles.get_local_record(cohort),
+        validation=bundles.get_validation(model.id, service, actor, cohort, label) if judged else None,
         weeks=bundles.get_weeks(model.id, service, actor),
         card=bundles.get_model_card(model.id, service, actor),
     )
