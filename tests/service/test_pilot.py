@@ -68,7 +68,7 @@ def test_a_service_goes_from_an_empty_installation_to_a_validated_model(service,
             VOXSCREEN_API_KEY=client.key,
             VOXSCREEN_URL=service.url,
         )
-        return [json.loads(line) for line in lines.splitlines()]
+        return [json.loads(line) for line in lines.splitlines() if line.startswith("{")]
 
     def validate(model):
         return json.loads(run("models", "validate", model, "--json"))

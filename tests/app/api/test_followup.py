@@ -27,7 +27,8 @@ def test_a_review_and_a_diagnosis_are_sealed_and_audited_and_leave_the_result_al
     assert b"no_depression" not in stored
 
     client.delete(f"{address}/confirmation").raise_for_status()
-    assert client.get(address).json()["followup"] == after["followup"] | {"confirmation": None}
+    removed = {"confirmation": None, "replaced_confirmations": [after["followup"]["confirmation"]]}
+    assert client.get(address).json()["followup"] == after["followup"] | removed
     changes = [action for action in actions(client, address) if action != "read"]
     assert changes == ["uploaded", "reviewed", "confirmed", "confirmation_removed"]
 

@@ -32,7 +32,7 @@ def confirm_screening(confirmation: NewConfirmation, edit: Edit) -> FollowUp:
 
 @router.delete("/confirmation", status_code=204)
 def remove_confirmation(edit: Edit) -> None:
-    """Take back a confirmation that was recorded by mistake."""
+    """Take back a confirmation that was recorded by mistake. It stays in `replaced_confirmations`."""
     with edit.writing() as tx:
         followup.confirm(tx, edit.actor, edit.screening_id, None)
 
