@@ -3,7 +3,9 @@
 import csv
 import json
 from contextlib import ExitStack
+from hashlib import sha256
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -18,6 +20,7 @@ from tests.support.service import skip_if_missing
 from tests.support.speech import silence, speak, wav
 from voxscreen import demo
 from voxscreen.bundle import read_bundle
+from voxscreen.store.crypto import Key
 
 ITALIAN = (Path(__file__).parents[1] / "support" / "italian.opus").read_bytes()  # eSpeak NG
 SMALL = QUICK | {
@@ -74,8 +77,11 @@ def test_a_service_goes_from_an_empty_installation_to_a_validated_model(service,
         return json.loads(run("models", "validate", model, "--json"))
 
     # 1 and 2. Collect, and record the visits.
+    run("migrate")
     for clinic, language in (("North", "en"), ("South", "it")):
-        run("clinics", "set", clinic, "--language", language)
+        # A clinic's key decides its patients' pseudonyms, and so the folds.
+        with patch.object(Key, "generate", return_value=Key(sha256(clinic.encode()).digest())):
+            run("clinics", "set", clinic, "--language", language)
     service.start_api()
     if "broker_url" in service.settings:
         service.start_worker()

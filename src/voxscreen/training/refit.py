@@ -12,6 +12,7 @@ from torch import Tensor
 
 from voxscreen.bundle import FORMAT, MODEL_CARD, Bundle, Evaluation, FamiliarRange, Thresholds, seal_bundle
 from voxscreen.errors import BadInput
+from voxscreen.estimates import Figures
 from voxscreen.models.familiarity import MOST_DROWNED, Familiarity
 from voxscreen.models.workings import rows_like
 from voxscreen.stats import metrics
@@ -81,7 +82,12 @@ def refit(bundle: Bundle, patients: Sequence[Patient], out: Path, *, label: str)
     for fold in range(FOLDS):
         fit = _fit([each for each, own in zip(patients, folds, strict=True) if own != fold], recipe, with_range)
         predictions += [fit.predict(each, fold) for each, own in zip(patients, folds, strict=True) if own == fold]
-    return _write(bundle, _fit(patients, recipe, with_range), predictions, out, label)
+    # A refit changes no patient's rank. Pooling the folds, each with its own offset, would understate the AUC.
+    logits = {each.visit.speaker: each.mean_logit for each in patients}
+    figures = metrics.figures(predictions) | metrics.outcome_figures(predictions)
+    figures["auc"] = metrics.auc(predictions, [logits[each.visit.speaker] for each in predictions])
+    figures["brier"] = metrics.brier(predictions)
+    return _write(bundle, _fit(patients, recipe, with_range), predictions, figures, out, label)
 
 
 def _fit(patients: Sequence[Patient], recipe: Recipe, with_range: bool) -> _Fit:
@@ -92,7 +98,7 @@ def _fit(patients: Sequence[Patient], recipe: Recipe, with_range: bool) -> _Fit:
     return _Fit(slope, -slope * middle, choose_thresholds(slope * (logits - middle), design, recipe), familiarity)
 
 
-def _write(bundle: Bundle, fit: _Fit, predictions: list[Prediction], out: Path, label: str) -> Bundle:
+def _write(bundle: Bundle, fit: _Fit, predictions: list[Prediction], figures: Figures, out: Path, label: str) -> Bundle:
     old = bundle.contents
     out.mkdir(parents=True, exist_ok=True)
     for name in set(old.files[1:]) - set(old.weights):
@@ -105,9 +111,6 @@ def _write(bundle: Bundle, fit: _Fit, predictions: list[Prediction], out: Path, 
             if key.partition(".")[0] in ("network_share", "heads", "bias")
         }
         (out / name).write_bytes(save(weights | linear | {"bias": linear["bias"] + fit.offset}))
-    figures = (
-        metrics.figures(predictions) | {"brier": metrics.brier(predictions)} | metrics.outcome_figures(predictions)
-    )
     pooled = {name: each.value for name, each in figures.items() if each}
     positives = sum(each.label for each in predictions)
     changes: dict[str, object] = {
