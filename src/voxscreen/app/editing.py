@@ -31,14 +31,17 @@ class _Edit:
         str | None, Header(description="The screening's `ETag`. If it has changed since, the answer is 412.")
     ] = None
 
+    def check(self, tx: Transaction) -> None:
+        if self.if_match is not None:
+            # A proxy that compresses an answer marks its tag as weak.
+            seen = {tag.strip().removeprefix("W/") for tag in self.if_match.split(",")}
+            if not seen & {"*", etag_of(screenings.get(tx, self.actor, self.screening_id, lock=True))}:
+                raise HTTPException(412, "The screening has changed since you read it. Read it again first.")
+
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         with self.service.store.write() as tx:
-            if self.if_match is not None:
-                # A proxy that compresses an answer marks its tag as weak.
-                seen = {tag.strip().removeprefix("W/") for tag in self.if_match.split(",")}
-                if not seen & {"*", etag_of(screenings.get(tx, self.actor, self.screening_id, lock=True))}:
-                    raise HTTPException(412, "The screening has changed since you read it. Read it again first.")
+            self.check(tx)
             yield tx
             self.response.headers["ETag"] = etag_of(screenings.get(tx, self.actor, self.screening_id))
 

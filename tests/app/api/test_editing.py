@@ -35,3 +35,9 @@ def test_replaced_and_removed_entries_are_kept_once(api, client):
     added = client.get(address).json()["followup"]
     assert [each["note"] for each in added["replaced_reviews"]] == ["first"]
     assert [each["phq9"] for each in added["replaced_confirmations"]] == [1, 2]
+
+
+def test_a_screening_that_has_changed_is_not_erased(api, client):
+    seen = client.get(address := screened(api, client)).headers["ETag"]
+    latest = client.patch(address, json={"patient_ref": "another"}).headers["ETag"]
+    assert [client.delete(address, headers={"If-Match": tag}).status_code for tag in (seen, latest)] == [412, 204]

@@ -40,6 +40,31 @@ def test_an_entry_that_somebody_else_saved_is_shown_and_not_overwritten(api, cli
     assert client.get(address).json()["followup"]["confirmation"]["diagnosis"] == "depression"
 
 
+def test_a_review_is_never_a_mix_of_two_peoples(api, client, page):
+    address = screened(api, client)
+    client.put(f"{address}/review", json={"decision": "override", "assessment": "negative"})
+    page.goto(page_of(address))
+    page.get_by_text("Change the review").click()
+    page.get_by_label("Note").fill("Mine")
+    client.put(f"{address}/review", json={"decision": "agree", "note": "Theirs"})
+    button(page, "Save review").click()
+    expect(page.get_by_role("alert")).to_contain_text("This has changed")
+    button(page, "Save review").click()
+    expect(page.locator("p.note").first).to_have_text("Mine")
+    assert client.get(address).json()["assessment"] == "negative"
+
+
+def test_a_reload_asks_before_it_drops_a_draft(api, client, page):
+    asked = []
+    page.on("dialog", lambda dialog: asked.append(dialog.type))
+    page.goto(page_of(screened(api, client)))
+    button(page, "Italiano").click()
+    page.get_by_label("Nota").press_sequentially("Roca")
+    button(page, "English").click()
+    expect(button(page, "Save review")).to_be_visible()
+    assert asked == ["beforeunload"]
+
+
 def test_a_result_that_was_replaced_is_not_reviewed_unread(api, client, page):
     voices = [{"id": str(n), "turns": [(n, n + 1)], "speech_seconds": 25} for n in (1, 2)]
     page.goto(page_of(address := screened(api, client, result(voices=voices))))

@@ -117,10 +117,11 @@ def retry_screening(screening_id: UUID, service: Service, actor: AsClinician) ->
 
 
 @router.delete("/{screening_id}", status_code=204)
-def erase_screening(screening_id: UUID, service: Service, actor: AsClinician) -> None:
+def erase_screening(edit: Edit, service: Service) -> None:
     """Erase the recording, the transcript and the result. Only the audit entries remain."""
     with service.store.write() as tx:
-        screenings.erase(tx, actor, screening_id)
+        edit.check(tx)
+        screenings.erase(tx, edit.actor, edit.screening_id)
     purge_now(service.store)
 
 

@@ -16,7 +16,7 @@ async function csrfToken(isSignOut) {
 }
 
 /** Resolves to the answer's JSON. Unlike fetch, XMLHttpRequest reports an upload's progress in every browser. */
-export async function call(method, path, { body, headers = {}, onProgress } = {}) {
+export async function call(method, path, { body, headers = {}, onProgress, onTag } = {}) {
   const isSession = path === "/v1/session";
   const token = method === "GET" || (isSession && method === "POST") ? null : await csrfToken(isSession);
   const isJson = body && !(body instanceof FormData);
@@ -29,8 +29,10 @@ export async function call(method, path, { body, headers = {}, onProgress } = {}
     for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
     if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     request.onloadend = () => {
-      if (request.status >= 200 && request.status < 300) resolve(request.response);
-      else reject(new Problem(request.status, request.response?.detail));
+      if (request.status >= 200 && request.status < 300) {
+        onTag?.(request.getResponseHeader("ETag"));
+        resolve(request.response);
+      } else reject(new Problem(request.status, request.response?.detail));
     };
     request.send(isJson ? JSON.stringify(body) : body);
   });

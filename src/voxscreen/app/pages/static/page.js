@@ -1,7 +1,7 @@
 // What every page has: forms that call the API, local times, and the choice of language.
 
 import { Problem, call, onSubmit, proceed, report } from "./api.js";
-import { refresh, sameForm } from "./refresh.js";
+import { hasDraft, refresh, sameForm } from "./refresh.js";
 
 const language = document.documentElement.lang;
 const locale = navigator.languages.find((tag) => tag.startsWith(language)) ?? language;
@@ -19,20 +19,26 @@ function values(form, data) {
   return entries.length ? Object.fromEntries(entries) : undefined;
 }
 
+function leave(form, answer) {
+  // What was typed elsewhere is worth a question before a reload, but not after an erasure or a sign-out.
+  for (const each of form.dataset.then ? document.forms : [form]) each.dataset.settled = "";
+  proceed(form, answer);
+}
+
 async function save(form, body) {
   const [method, path] = form.dataset.call.split(" ");
-  const isPart = form.closest("[data-part]") && !form.dataset.then;
-  const { etag } = document.body.dataset;
+  const parts = () => [...document.querySelectorAll("[data-part]")];
+  const index = parts().indexOf(form.closest("[data-part]"));
+  const page = document.body.dataset;
+  const headers = page.etag && path.startsWith("/v1/screenings/") ? { "If-Match": page.etag } : {};
   try {
-    const answer = await call(method, path, { body, headers: isPart && etag ? { "If-Match": etag } : {} });
-    if (!(isPart && (await refresh(prepare, form)))) proceed(form, answer);
+    const answer = await call(method, path, { body, headers, onTag: (tag) => tag && (page.etag = tag) });
+    if (index < 0 || !(await refresh(prepare, form))) leave(form, answer);
   } catch (problem) {
-    if (problem.status === 401 && path === "/v1/session") return proceed(form); // signed out already
+    if (problem.status === 401 && path === "/v1/session") return leave(form); // signed out already
     if (problem.status !== 412) throw problem;
-    const index = [...document.querySelectorAll("[data-part]")].indexOf(form.closest("[data-part]"));
     if (!(await refresh(prepare))) throw new Problem(409);
-    const part = document.querySelectorAll("[data-part]")[index];
-    const place = sameForm(form, part) ?? part;
+    const place = index < 0 ? form : (sameForm(form, parts()[index]) ?? parts()[index]);
     place.closest("details")?.setAttribute("open", "");
     report(place, new Problem(412));
   }
@@ -92,4 +98,7 @@ function prepare(root) {
 prepare(document);
 addEventListener("beforeprint", () => {
   for (const stamp of document.querySelectorAll("[data-now]")) stamp.textContent = times.format(new Date());
+});
+addEventListener("beforeunload", (event) => {
+  if ([...document.querySelectorAll("[data-part] form:not([data-settled])")].some(hasDraft)) event.preventDefault();
 });

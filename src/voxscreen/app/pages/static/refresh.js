@@ -10,9 +10,12 @@ function isChanged(field) {
 
 export const sameForm = (form, within) => [...within.querySelectorAll("form")].find((other) => other.dataset.call === form.dataset.call);
 
-/** Only the fields that were changed, so that the others show what somebody else has saved meanwhile. */
+export const hasDraft = (form) => [...form.elements].some(isChanged);
+
+/** Only the changed fields, so that the others show what somebody else has saved. A `data-whole` form is one statement. */
 function carryOver(form, fresh) {
-  const changed = [...form.elements].filter(isChanged);
+  const isMine = (field) => field.name && (field.type !== "radio" || field.checked);
+  const changed = [...form.elements].filter("whole" in form.dataset && hasDraft(form) ? isMine : isChanged);
   for (const { name, value } of changed) if (fresh.elements[name]) fresh.elements[name].value = value;
   if (changed.length) fresh.closest("details")?.setAttribute("open", "");
   fresh.dispatchEvent(new Event("change"));
@@ -37,6 +40,6 @@ export async function refresh(prepare, saved) {
     }
     if (part.contains(saved)) Object.assign(fresh[index], { tabIndex: -1 }).focus();
   });
-  Object.assign(document.body.dataset, page.body.dataset);
+  if (!saved) Object.assign(document.body.dataset, page.body.dataset); // a save brings its own ETag
   return true;
 }
