@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from voxscreen.errors import BadBundle
 from voxscreen.estimates import Estimate, beats_chance, shown_useless
-from voxscreen.result import Outcome
+from voxscreen.result import Caution, Outcome
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import WIDE_BAND_HZ, Architecture, Frozen, Spec
 
@@ -106,6 +106,12 @@ class Description(BaseModel, frozen=True):
     def forced(self) -> bool:
         """Whether it serves only with --force: its evaluation does not show that it beats chance."""
         return not (self.demo or self.evaluation.beats_chance)
+
+    @property
+    def warnings(self) -> list[Caution]:
+        """Those of its training run. A bundle from before release 0.6.0 has their texts, but no codes."""
+        uncoded = [{"code": "other", "message": text} for text in self.training.get("warnings", [])]
+        return [Caution(**each) for each in self.training.get("cautions", uncoded)]
 
 
 class Contents(Description, frozen=True):

@@ -2,7 +2,12 @@
 
 
 class VoxscreenError(Exception):
-    """Says what is wrong and what to do about it."""
+    """Says what is wrong and what to do about it. With a `cause`, the pages can say it from the `values`."""
+
+    def __init__(self, message: str, cause: str | None = None, **values: str | float) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.values = values
 
 
 class BadInput(VoxscreenError):

@@ -24,14 +24,19 @@ ReasonCode = Literal[
 ]
 
 
-class Reason(BaseModel):
+class _Message(BaseModel):
+    cause: str | None = Field(default=None, description="Tells apart the messages that share a code.")
+    values: dict[str, str | float] = Field(default={}, description="The figures in the message, to word it anew.")
+
+
+class Reason(_Message):
     """Why a recording cannot be scored."""
 
     code: ReasonCode
     message: str = Field(description="What was found, and what to do.")
 
 
-class Caution(BaseModel):
+class Caution(_Message):
     """A flaw that did not prevent a result, but that its reader should know of."""
 
     code: str
@@ -94,11 +99,17 @@ class Result(BaseModel):
 class Unscorable(VoxscreenError):
     """The model cannot judge this recording."""
 
-    def __init__(self, code: ReasonCode, message: str, *, speech_s: float = 0) -> None:
-        super().__init__(message)
+    def __init__(
+        self, code: ReasonCode, message: str, cause: str | None = None, *, speech_s: float = 0, **values: str | float
+    ) -> None:
+        super().__init__(message, cause or code, **values)
+        self.code = code
         self.speech_s = speech_s
         self.voices: list[Voice] = []
-        self.reason = Reason(code=code, message=message)
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(code=self.code, message=str(self), cause=self.cause, values=self.values)
 
 
 class NeedsInput(Exception):

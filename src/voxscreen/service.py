@@ -18,6 +18,7 @@ from voxscreen.logs import configure_logging
 from voxscreen.store.store import Store
 from voxscreen.worker.sweeper import sweep_until
 from voxscreen.worker.voice_check import check_voice
+from voxscreen.worker.wav import as_wav
 from voxscreen.worker.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,9 @@ def run_api(store: Store, listener: socket.socket) -> None:
         working = Thread(target=worker.run, name="worker")
         working.start()
     try:
-        app = create_app(store, wake, partial(check_voice, settings), stopping, read_bundle(demo.BUNDLE))
+        app = create_app(
+            store, wake, partial(check_voice, settings), partial(as_wav, settings), stopping, read_bundle(demo.BUNDLE)
+        )
         config = uvicorn.Config(
             app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=round(settings.drain_s)
         )

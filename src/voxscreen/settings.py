@@ -95,6 +95,12 @@ class Settings(ScoringSettings):
     max_upload_bytes: int = Field(default=2 * 2**30, gt=0, le=4 * 2**30, description="The largest upload.")
     max_files: int = Field(default=200, ge=1, description="The most `audio` parts in one upload.")
     max_queued: int = Field(default=1000, ge=1, description="The most screenings that one clinic may have waiting.")
+    max_pending_bytes: int = Field(
+        default=20 * 2**30, gt=0, description="The room for one clinic's resumable uploads that are not yet screenings."
+    )
+    upload_expiry_days: float = Field(
+        default=7, gt=0, description="How long after its last byte such an upload is deleted; at most the retention."
+    )
     upload_timeout_s: float = Field(default=30, gt=0, description="How long a request's body may stall.")
     audio_retention_days: float = Field(
         default=30, gt=0, le=36_500, description="How long after its upload a recording is deleted. The result stays."
@@ -129,6 +135,10 @@ class Settings(ScoringSettings):
         default=3600, gt=0, description="How long before a file left by a crash in mid-upload is deleted."
     )
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field(default="INFO", description="Of our own logs.")
+
+    @property
+    def upload_lifetime_days(self) -> float:
+        return min(self.upload_expiry_days, self.audio_retention_days)
 
     @model_validator(mode="after")
     def _check_storage(self) -> Self:

@@ -45,12 +45,12 @@ class Row:
         """Return the cell as a number, written with a decimal point or a decimal comma."""
         value = parse_number(self.get(column))
         if value is None:
-            raise self.error(f"{column} must be a number, not {self.get(column)[:40]!r}.")
+            raise self.error(f"{column} must be a number, not {self.get(column)[:40]!r}.", "not_a_time")
         return value
 
-    def error(self, problem: str) -> BadInput:
+    def error(self, problem: str, cause: str = "bad_line") -> BadInput:
         """Return an error that names this row."""
-        return BadInput(f"{self.table}, line {self.line}: {problem}")
+        return BadInput(f"{self.table}, line {self.line}: {problem}", cause, line=self.line)
 
 
 def parse_number(text: str) -> float | None:
@@ -72,7 +72,7 @@ def read_text(data: bytes, *, name: str) -> str:
     """Return the text of a file in one of the encodings that editors and spreadsheets write."""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup  # a byte order mark comes first
     if text is None or "\0" in text:
-        raise BadInput(f"{name} is not a text file. Save it as CSV, in UTF-8.")
+        raise BadInput(f"{name} is not a text file. Save it as CSV, in UTF-8.", "not_text")
     return text
 
 
@@ -154,9 +154,10 @@ def _split(text: str, separator: str, name: str) -> list[tuple[int, list[str]]]:
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
-        raise BadInput(f"{name}, line {reader.line_num}: {error}. Look for a quote that is never closed.") from error
+        problem = f"{error}. Look for a quote that is never closed."
+        raise Row(name, reader.line_num, {}).error(problem, "open_quote") from error
     if rows.pop()[1] != [_END]:
-        raise BadInput(f"{name}, line {rows[-1][0] + 1 if rows else 1}: a quote is never closed.")
+        raise Row(name, rows[-1][0] + 1 if rows else 1, {}).error("a quote is never closed.", "open_quote")
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
@@ -168,7 +169,9 @@ def _column_names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]
 
 
 def _no_header(name: str, required: Sequence[str]) -> BadInput:
-    return BadInput(f"{name} has no header row with the columns {', '.join(required)}. Add or rename them.")
+    return BadInput(
+        f"{name} has no header row with the columns {', '.join(required)}. Add or rename them.", "no_header"
+    )
 
 
 def _named(lines: Lines, header: Sequence[str], name: str) -> list[Row]:
@@ -178,9 +181,13 @@ def _named(lines: Lines, header: Sequence[str], name: str) -> list[Row]:
         named: dict[str, str] = {}
         row = Row(name, line, named)
         if any(cells[len(header) :]):
-            raise row.error("there are more cells than columns. Put quotes around a cell that holds the separator.")
+            raise row.error(
+                "there are more cells than columns. Put quotes around a cell that holds the separator.", "extra_cells"
+            )
         for column, cell in zip(header, cells, strict=False):
             if column and named.setdefault(column, cell) != cell:
-                raise row.error(f"two columns are named {column}, and they differ. Remove or rename one.")
+                raise row.error(
+                    f"two columns are named {column}, and they differ. Remove or rename one.", "twin_columns"
+                )
         rows.append(row)
     return rows

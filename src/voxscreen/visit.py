@@ -89,4 +89,5 @@ def checked(kind: type[_Model], values: dict[str, Any]) -> _Model:
         return kind.model_validate({name: values[name] for name in kind.model_fields if name in values})
     except ValidationError as error:
         flaw = error.errors()[0]
-        raise BadInput(f"`{flaw['loc'][0]}` is not valid: {flaw['msg'].removeprefix('Value error, ')}.") from None
+        field, problem = flaw["loc"][0], flaw["msg"].removeprefix("Value error, ")
+        raise BadInput(f"`{field}` is not valid: {problem}.", f"invalid_{field}") from None

@@ -1,25 +1,30 @@
 import httpx
+import numpy as np
 import pytest
 from fastapi.routing import iter_route_contexts
 
 from tests.support.portal import activate_model, signed_in
 from tests.support.rows import bytes_on_disk
 from tests.support.service import both_databases
+from tests.support.speech import wav
+from tests.support.tus import BYTES, TUS, finished
 from voxscreen.store import accounts
 from voxscreen.store.audit import Actor
 
 OPEN = {("GET", path) for path in ("/healthz", "/readyz", "/metrics", "/sign-in", "/docs", "/openapi.json")}
-OPEN |= {("HEAD", "/openapi.json"), ("POST", "/v1/session")}
+OPEN |= {("HEAD", "/openapi.json"), ("POST", "/v1/session"), ("OPTIONS", "/v1/uploads")}
 BODIES = {
     "/v1/screenings/{screening_id}": {"patient_ref": "other"},
     "/v1/screenings/{screening_id}/patient": {"voice": "all"},
     "/v1/screenings/{screening_id}/review": {"decision": "agree"},
     "/v1/screenings/{screening_id}/confirmation": {"phq9": 3},
     "/v1/screenings/search": {"patient_ref": "private"},
+    "/v1/patients/search": {"patient_ref": "private"},
     "/v1/session/password": {"password": "old", "new_password": "long enough to pass"},
     "/v1/clinic": {"prevalence": 0.5},
 }
-LISTS = ("/v1/screenings", "/v1/clinicians", "/v1/webhooks", "/v1/clinic")
+UPLOAD = "/v1/uploads/{upload_id}"
+LISTS = ("/v1/uploads", "/v1/screenings", "/v1/clinicians", "/v1/webhooks", "/v1/clinic")
 
 
 @pytest.fixture
@@ -31,12 +36,12 @@ def api(start_api, receiver):
 def ids(api, client, tmp_path):
     """A value for each path parameter, all of them belonging to the clinic of `client`."""
     activate_model(api.store, tmp_path / "bundle")
-    screening = client.upload(b"audio", patient_ref="private").json()
+    screening = client.upload(wav(np.zeros(160)), patient_ref="private").json()
     api.finish()
     clinician = client.post("/v1/clinicians", data={"name": "private"}, files={"audio": b"voice"}).json()
     webhook = client.post("/v1/webhooks", json={"url": f"{api.store.settings.webhook_origins[0]}/private"}).json()
     own = {"screening_id": screening["id"], "clinician_id": clinician["id"], "webhook_id": webhook["id"]}
-    return own | {"index": 0, "model_id": "active"}
+    return own | {"upload_id": finished(client, b"private")[-36:], "index": 0, "model_id": "active"}
 
 
 def walk(api, caller, ids):
@@ -47,7 +52,8 @@ def walk(api, caller, ids):
     for method, path in calls:
         queries = {"/v1/screenings": {"patient_ref": "private"}, "/new": {"after": ids["screening_id"]}}
         options = {"params": queries.get(path) if method != "POST" else None, "json": BODIES.get(path)}
-        yield method, path, caller.request(method, path.format(**ids), **options)
+        headers = BYTES | {"Upload-Offset": "7"} if path == UPLOAD else TUS
+        yield method, path, caller.request(method, path.format(**ids), headers=headers, **options)
 
 
 def test_every_route_needs_a_living_key_or_session(api, ids):
@@ -67,7 +73,7 @@ def test_a_session_without_its_csrf_token_changes_nothing(api, ids):
     browser = signed_in(api)
     del browser.headers["X-CSRF-Token"]
     for method, path, response in walk(api, browser, ids):
-        assert response.status_code == (200 if method == "GET" else 403), (method, path)
+        assert (response.status_code == 403) == (method not in ("GET", "HEAD")), (method, path)
 
 
 @both_databases
@@ -81,9 +87,15 @@ def test_no_route_shows_or_changes_what_is_another_clinics(api, client, ids):
 
 
 def test_a_reader_changes_nothing_and_only_an_admin_sets_up_the_clinic_or_sees_the_audit_trail(api, ids):
-    reads = {"/v1/screenings/search"}
+    reads = {"/v1/screenings/search", "/v1/patients/search"}
     for method, path, response in walk(api, api.client(role="reader"), ids):
-        allowed = (method == "GET" or path in reads) and path not in ("/new", "/v1/audit", "/v1/webhooks")
+        allowed = (method == "GET" or path in reads) and path not in (
+            "/new",
+            "/v1/uploads",
+            UPLOAD,
+            "/v1/audit",
+            "/v1/webhooks",
+        )
         assert response.status_code == (200 if allowed else 403), (method, path)
     answers = walk(api, api.client(role="clinician"), ids)
     refused = {path for _, path, response in answers if response.status_code == 403 and "/session" not in path}

@@ -53,21 +53,23 @@ def test_waiting_shows_progress_and_ends_with_the_screening(api, client, submit,
     assert "[red] first.wav" in ended.stderr
 
 
-def test_an_upload_whose_answer_is_lost_is_repeated_whole_and_stored_once(client, files):
+@pytest.mark.parametrize("call", ["PATCH /v1/uploads", "POST /v1/screenings"])
+def test_an_upload_whose_answer_is_lost_goes_on_and_is_stored_once(client, files, call):
     lost, notes = [httpx.ReadError("reset")], []
 
     def lose_the_first(response):
-        if lost:
+        if lost and f"{response.request.method} {response.url.path}".startswith(call):
             raise lost.pop()
 
     client.event_hooks["response"] = [lose_the_first]
     with files[1].open("rb") as file:
         screening = Client(client, 1, notes.append).upload([("audio", file)], {})
     assert [item["id"] for item in listed(client)] == [screening["id"]]
+    assert client.get(f"/v1/screenings/{screening['id']}/audio/0").text == "second.wav"
     assert "Trying again in 1 s" in notes[0]
 
 
-def test_a_refusal_or_a_wrong_address_is_explained(submit, files, receiver):
+def test_a_refusal_or_a_wrong_address_is_explained(client, submit, files, receiver):
     receiver.status = 503
     for arguments, message in (
         (("--key", "vox_wrong"), "Send a valid key"),
@@ -76,5 +78,6 @@ def test_a_refusal_or_a_wrong_address_is_explained(submit, files, receiver):
     ):
         with pytest.raises(Refused, match=message):
             submit(files[0], *arguments)
+    assert client.get("/v1/uploads").json() == []
     with pytest.raises(BadInput, match="address must look like"):
         submit(files[0], "--url", "example")

@@ -31,6 +31,8 @@ def test_the_database_vault_and_bundle_of_a_release_still_work(release, tmp_path
             assert holds(client.get(path).json(), answer), path
         found = client.get("/v1/screenings", params={"patient_ref": done["patient_ref"]}).json()["items"]
         assert [item["id"] for item in found] == [done["id"]]
+        (alike,) = client.post("/v1/patients/search", json={"patient_ref": " ".join(done["patient_ref"])}).json()
+        assert alike["latest"] == done["id"]
         by_model = client.get("/v1/screenings", params={"model": done["result"]["model"]["id"]}).json()["items"]
         assert done["id"] in [item["id"] for item in by_model]
         if done["followup"]["confirmation"]:

@@ -1,11 +1,27 @@
 """Headless Chromium, with a microphone that beeps."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.portal import PASSWORD, add_user
 from tests.support.servers import program
 from tests.support.service import skip_if_missing
+
+# Notes the pitch of whatever comes out of the page's player.
+HEAR = """() => {
+  const context = new AudioContext(), analyser = new AnalyserNode(context, { smoothingTimeConstant: 0 });
+  context.createMediaElementSource(document.querySelector("audio")).connect(analyser).connect(context.destination);
+  addEventListener("click", () => context.resume(), true);
+  const levels = new Float32Array(analyser.frequencyBinCount);
+  window.heard = [];
+  setInterval(() => {
+    analyser.getFloatFrequencyData(levels);
+    const top = Math.max(...levels);
+    if (top > -45) heard.push((levels.indexOf(top) * context.sampleRate) / analyser.fftSize);
+  }, 20);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +73,12 @@ def places_played(page):
     """Wait until the player has stopped by itself, and return where it went since `listen`."""
     expect(page.locator("audio")).to_have_js_property("paused", True)
     return page.evaluate("places")
+
+
+def uploaded(page):
+    """Wait for the page of the new screening, and return its address in the API."""
+    page.wait_for_url(re.compile(r"/screenings/[\w-]{36}$"))
+    return f"/v1/screenings/{page.url[-36:]}"
 
 
 def page_of(address):

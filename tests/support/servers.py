@@ -124,6 +124,18 @@ class Redis(Server):
         return redis.Redis.from_url(self.url)
 
 
+class SoundServer(Server):
+    """PulseAudio with an output that goes nowhere. Without an output, Firefox neither plays nor analyses sound."""
+
+    def start(self) -> None:
+        modules = ("module-null-sink", f"module-native-protocol-unix auth-anonymous=1 socket={self.folder}/socket")
+        options = ("-n", "--exit-idle-time=-1", "--use-pid-file=no", *(f"--load={module}" for module in modules))
+        self.process = self.launch(
+            program("pulseaudio"), *options, HOME=str(self.folder), XDG_RUNTIME_DIR=str(self.folder)
+        )
+        until((self.folder / "socket").exists)
+
+
 class S3(Server):
     """SeaweedFS."""
 

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from threading import Event, Thread
 
 import pytest
@@ -22,6 +23,7 @@ from voxscreen.store import queue, shadows
 from voxscreen.store.jobs import Job
 from voxscreen.store.screenings import Answer
 from voxscreen.store.store import Store
+from voxscreen.worker.wav import as_wav
 from voxscreen.workings import Workings
 
 RESULT = Result(
@@ -131,7 +133,9 @@ class Api:
 @contextmanager
 def running_api(store: Store):
     stopping = Event()
-    app = create_app(store, lambda: None, lambda voice: None, stopping, read_bundle(demo.BUNDLE))
+    app = create_app(
+        store, lambda: None, lambda voice: None, partial(as_wav, store.settings), stopping, read_bundle(demo.BUNDLE)
+    )
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
 
     def stop():

@@ -1,15 +1,18 @@
 """What routes depend on: the service's parts, and who is calling."""
 
+import asyncio
 import hmac
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, get_args
+from uuid import UUID
 
 from anyio import CapacityLimiter
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxscreen.app.local_rates import LocalRates
+from voxscreen.app.playable import PlayableCopies
 from voxscreen.app.waiting import Waiters
 from voxscreen.bundle import Bundle
 from voxscreen.choices import Role
@@ -31,10 +34,12 @@ class Parts:
     fallback: Bundle  # the demo bundle, which serves while no other is active
     waiters: Waiters
     local_rates: LocalRates
+    playable: PlayableCopies
     parsing: CapacityLimiter  # uploads have threads of their own, so that they cannot hold up other calls
     storing: CapacityLimiter
     hashing: CapacityLimiter  # each check of a password takes 64 MiB
     enrolling: CapacityLimiter  # each check of a voice starts a process that loads models
+    appending: dict[tuple[UUID | None, UUID], asyncio.Event] = field(default_factory=dict)  # by clinic and upload
 
 
 async def _parts(request: Request) -> Parts:
@@ -64,7 +69,7 @@ def authenticate(
                 return actor
     elif (token := session_token(request)) and (actor := users.holder_of(service.store, token)):
         sent = request.headers.get("X-CSRF-Token", "")
-        if request.method != "GET" and not hmac.compare_digest(sent.encode(), csrf_token(token).encode()):
+        if request.method not in ("GET", "HEAD") and not hmac.compare_digest(sent.encode(), csrf_token(token).encode()):
             raise HTTPException(403, "Send the `csrf_token` of GET /v1/session as `X-CSRF-Token`.")
         return actor
     raise HTTPException(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})

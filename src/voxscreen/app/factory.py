@@ -22,6 +22,7 @@ from voxscreen.app.api import (
     playback,
     screenings,
     sessions,
+    tus,
     uploads,
     worklist,
 )
@@ -29,6 +30,7 @@ from voxscreen.app.context import Parts, authenticate
 from voxscreen.app.local_rates import LocalRates
 from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
 from voxscreen.app.pages import public, views
+from voxscreen.app.playable import Decode, PlayableCopies
 from voxscreen.app.waiting import Waiters
 from voxscreen.app.webhook_delivery import delivering
 from voxscreen.bundle import Bundle
@@ -45,7 +47,12 @@ class _App(FastAPI):
 
 
 def create_app(
-    store: Store, wake: Callable[[], None], check_voice: Callable[[VaultFile], None], stopping: Event, fallback: Bundle
+    store: Store,
+    wake: Callable[[], None],
+    check_voice: Callable[[VaultFile], None],
+    decode: Decode,
+    stopping: Event,
+    fallback: Bundle,
 ) -> FastAPI:
     """`wake` tells a worker of a new job. Setting `stopping` ends the long-polls."""
     app = _App(
@@ -66,6 +73,7 @@ def create_app(
         fallback,
         Waiters(store, stopping),
         LocalRates(store),
+        PlayableCopies(store, decode),
         parsing=CapacityLimiter(2),
         storing=CapacityLimiter(8),
         hashing=CapacityLimiter(2),
@@ -83,16 +91,17 @@ def create_app(
     app.add_middleware(
         CORSMiddleware,  # without credentials: another origin needs a key, and cannot use a clinician's session
         allow_origins=store.settings.cors_origins,
-        allow_methods=("GET", "POST", "PUT", "PATCH", "DELETE"),
-        allow_headers=("Authorization", "Idempotency-Key", "Range"),
-        expose_headers=("Location", "Retry-After", "Content-Range", "X-Request-ID"),
+        allow_methods=("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"),
+        allow_headers=("Authorization", "Idempotency-Key", "If-Match", "Range", *tus.REQUEST_HEADERS),
+        expose_headers=("Location", "Retry-After", "Content-Range", "ETag", "X-Request-ID", *tus.RESPONSE_HEADERS),
     )
     app.mount("/static", public.FILES)
-    for router in (monitoring.router, sessions.open_router, public.router):
+    for router in (monitoring.router, sessions.open_router, tus.open_router, public.router):
         app.include_router(router)
     closed = [Depends(authenticate)]  # on the routers, so that a new route starts out closed
     for module in (
         uploads,
+        tus,
         screenings,
         worklist,
         playback,

@@ -6,7 +6,7 @@ FastAPI's own `UploadFile` would write the body to a temporary file, in clear an
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from voxscreen.app.context import Parts
 from voxscreen.app.middleware import allow_body
 from voxscreen.errors import BadInput
+from voxscreen.store.errors import TooLarge
 from voxscreen.store.vault import Spool
 from voxscreen.visit import MAX_TEXT
 
@@ -63,7 +64,23 @@ class Form:
 
     texts: dict[str, str] = field(default_factory=dict)
     tables: dict[str, bytes] = field(default_factory=dict)
-    fingerprint: str = ""  # the same for the same values, whatever the boundary, file names and order of fields
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    hashes: dict[str, "hashlib._Hash"] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same values, whatever the boundary, file names and order of fields."""
+        digests = sorted((name, hashed.hexdigest()) for name, hashed in self.hashes.items())
+        return hashlib.sha256(repr(digests).encode()).hexdigest()
+
+    def add_recording(self, name: str, blocks: Iterable[bytes], spool: Spool) -> None:
+        """As if it had come in the form."""
+        hashed = self.hashes.setdefault(name, hashlib.sha256())
+        spool.begin(name)
+        for block in blocks:
+            hashed.update(block)
+            spool.write(block)
+        hashed.update(spool.layout.parts[-1].size.to_bytes(8))
 
 
 async def read_form(request: Request, service: Parts, fields: Mapping[str, FormField], spool: Spool) -> Form:
@@ -97,6 +114,7 @@ class _Reader:
         self._counts: Counter[str] = Counter()
         self._values: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
+        self._lists: defaultdict[str, list[str]] = defaultdict(list)
         self._complete = False
 
     def callbacks(self) -> Any:
@@ -114,8 +132,7 @@ class _Reader:
     def form(self) -> Form:
         if not self._complete:
             raise HTTPException(400, "The body ends before its closing boundary, so the upload is incomplete.")
-        digests = sorted((name, hashed.hexdigest()) for name, hashed in self._hashes.items())
-        form = Form(fingerprint=hashlib.sha256(repr(digests).encode()).hexdigest())
+        form = Form(lists=dict(self._lists), hashes=dict(self._hashes))
         for name, value in self._values.items():
             if self._fields[name].kind == "table":
                 form.tables[name] = bytes(value)
@@ -141,7 +158,9 @@ class _Reader:
         if self._counts[name] > 1 and not self._fields[name].many:
             raise BadInput(f"`{name}` was sent twice.")
         if self._counts[name] > self._max_files:
-            raise HTTPException(413, f"An upload may have at most {self._max_files} `{name}` files.")
+            raise TooLarge(
+                f"An upload may have at most {self._max_files} `{name}` files.", "too_many_files", files=self._max_files
+            )
         self._size = 0
         self._is_text = not self._options.get(b"filename")
         if not self._is_text:  # a file was chosen, so it counts even if it is empty
@@ -164,7 +183,9 @@ class _Reader:
         if kind == "recording":
             self._spool.write(data)
         elif self._size > _MAX_BYTES[kind]:
-            raise HTTPException(413, f"`{self._name}` is larger than the limit of {_MAX_BYTES[kind]:,} bytes.")
+            raise TooLarge(
+                f"`{self._name}` is larger than the limit of {_MAX_BYTES[kind]:,} bytes.", f"large_{self._name}"
+            )
         else:
             self._values[self._name] += data
 
@@ -175,6 +196,8 @@ class _Reader:
             raise BadInput(f"`{name}` holds a line of text, not a file. With curl, write -F {name}=@FILE.")
         if self._size:
             self._hashes[name].update(self._size.to_bytes(8))
+            if kind == "text" and self._fields[name].many:
+                self._lists[name].append(_text(name, self._fields[name], self._values.pop(name)))
 
     def _end(self) -> None:
         self._complete = True

@@ -18,6 +18,8 @@ from voxscreen.logs import request_id
 
 log = logging.getLogger(__name__)
 
+TUS_PATH, TUS_VERSION = "/v1/uploads", "1.0.0"
+
 _SMALL_BODY = 2**16
 _LIMIT = "voxscreen.body_limit"
 _PROBES = ("/healthz", "/readyz", "/metrics")
@@ -91,13 +93,18 @@ class Observed:
             return await self._app(scope, receive, send)
         this_id, started, status = secrets.token_hex(8), perf_counter(), 0
         request_id.set(this_id)
+        marks = _GUARDS | {"X-Request-ID": this_id}
+        if scope["path"].startswith(TUS_PATH):  # tus asks for both, of refusals too
+            marks["Tus-Resumable"] = TUS_VERSION
+            if scope["method"] == "POST":
+                scope["method"] = Request(scope).headers.get("X-HTTP-Method-Override", "POST").upper()
 
         async def send_marked(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
-                headers.update(_GUARDS | {"X-Request-ID": this_id})
+                headers.update(marks)
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 

@@ -87,6 +87,7 @@ class Preprocessor:
                 "too_little_speech",
                 "Too few words could be made out in the patient's speech. "
                 "Record a longer conversation, with the microphone near the patient.",
+                "few_words",
             )
 
     def is_foreign(self, transcription: Transcription) -> bool:
@@ -98,4 +99,6 @@ class Preprocessor:
             "wrong_language",
             f"Much of the speech sounds like the language '{heard}', and this model only knows "
             f"'{self.spec.language}'. Hold the interview in that language, or ask for a model in the patient's.",
+            "other_language",
+            heard=heard,
         )

@@ -100,10 +100,15 @@ class Screener(Collector):
                 pooled.append(segment.features.pooled)
                 foreign += segment.is_foreign
             progress("scoring", _SCORING_STARTS + (1 - _SCORING_STARTS) * len(scored) / count)
-        mixed = Caution(code="mixed_language", message=f"{foreign} of {count} segments may be in another language.")
+        mixed = Caution(
+            code="mixed_language",
+            message=f"{foreign} of {count} segments may be in another language.",
+            values={"segments": foreign, "total": count},
+        )
         missing = Caution(
             code="words_missing",
             message=f"{count - len(scored)} of {count} segments could not be transcribed in full, and were not scored.",
+            values={"segments": count - len(scored), "total": count},
         )
         familiar = self.models.ensemble.knows(pooled, speech.quality.drowned)
         workings.moments = moments_of(pooled)

@@ -15,6 +15,8 @@ from voxscreen.result import Caution, Span, Unscorable, Voice
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import WIDE_BAND_HZ
 
+_SILENT_DB = -60  # speech that is this faint is still scored, so it counts only where none is found
+
 
 @dataclass(frozen=True)
 class Speech(Joined):
@@ -45,6 +47,8 @@ def find_speech(
     cleaned = clean(audio)
     del audio
     activity = detect_activity(cleaned.samples)
+    if not activity.voiced.any() and activity.levels.size and activity.levels.max() < _SILENT_DB:
+        raise _silent(selection)
     patient = find_patient(cleaned, activity, selection, settings)
     warnings = [*cleaned.warnings, *patient.warnings]
 
@@ -88,8 +92,17 @@ def _scorable(voices: list[Voice], judged: Callable[[list[Span]], Speech], every
         "too_little_speech",
         "More than one voice was heard, and none speaks alone for long enough to give a result. Record a longer "
         "conversation. If only the patient speaks, say so with patient_speech=all.",
+        "no_voice_long_enough",
         speech_s=max((voice.speech_seconds for voice in voices), default=0),
     )
+
+
+def _silent(selection: Selection) -> Unscorable:
+    if selection.channel:
+        message = f"The {selection.channel} channel is silent. Check which channel the patient is on."
+        return Unscorable("too_little_speech", message, "silent_channel")
+    message = "The recording is silent. Check that the right microphone was chosen and not muted, and record again."
+    return Unscorable("too_little_speech", message, "silent")
 
 
 def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:
@@ -99,5 +112,8 @@ def too_little_speech(speech_s: float, settings: ScoringSettings) -> Unscorable:
         f"Only {int(speech_s)} s of the patient's speech were found, and a result needs {settings.min_speech_s:g} s. "
         "Check that the right voice was scored and that the microphone is near the patient, "
         "or record a longer conversation.",
+        "short_speech",
         speech_s=speech_s,
+        seconds=int(speech_s),
+        needed=settings.min_speech_s,
     )

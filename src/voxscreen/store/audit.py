@@ -13,6 +13,7 @@ from voxscreen.store.tables import AuditEntry
 
 Action = Literal[
     "uploaded",
+    "upload_deleted",
     "listed",
     "read",
     "played",

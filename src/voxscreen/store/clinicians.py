@@ -36,7 +36,7 @@ class EnrolledVoice:
 def enrol(store: Store, actor: Actor, name: str, spool: Spool, check: Callable[[VaultFile], None]) -> Clinician:
     """`check` raises `BadInput` for a recording that is of no use."""
     if name.casefold() == NOBODY:
-        raise BadInput(f"The name {NOBODY!r} is kept for uploads that name no clinician.")
+        raise BadInput(f"The name {NOBODY!r} is kept for uploads that name no clinician.", "reserved_name")
     row = Clinician(id=new_id(), clinic_id=actor.clinic_id)
     with files.keeping(store, row, spool, check) as tx:
         lock_clinic(tx, actor)
@@ -61,7 +61,9 @@ def choose(tx: Transaction, actor: Actor, wanted: str) -> UUID | None:
             return row.id
     if wanted.casefold() == NOBODY:
         return None
-    raise BadInput("`clinician` is not the id or name of an enrolled voice. GET /v1/clinicians lists them.")
+    raise BadInput(
+        "`clinician` is not the id or name of an enrolled voice. GET /v1/clinicians lists them.", "unknown_clinician"
+    )
 
 
 def voice_of(tx: Transaction, clinician_id: UUID) -> EnrolledVoice | None:

@@ -12,7 +12,11 @@ class Conflict(VoxscreenError):
 
 
 class QueueFull(VoxscreenError):
-    """The clinic has as many screenings waiting as it may."""
+    """The clinic has as much waiting as it may."""
+
+
+class TooLarge(VoxscreenError):
+    """It is over a limit of size."""
 
 
 class Unavailable(VoxscreenError):

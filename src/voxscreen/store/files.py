@@ -12,6 +12,8 @@ from voxscreen.store.store import Store
 from voxscreen.store.tables import Keyed, LooseFile, now
 from voxscreen.store.vault import Spool, VaultFile
 
+_BATCH = 100
+
 
 @contextmanager
 def keeping(
@@ -56,9 +58,10 @@ def purge(store: Store) -> None:
     with store.write() as tx:
         tx.execute(update(LooseFile).where(LooseFile.keep_until < now()).values(keep_until=None))
         names = tx.scalars(select(LooseFile.name).where(LooseFile.keep_until.is_(None))).all()
-    for name in names:
-        store.blobs.delete(name)
+    for at in range(0, len(names), _BATCH):
+        for name in (batch := names[at : at + _BATCH]):
+            store.blobs.delete(name)
         with store.write() as tx:
-            tx.execute(delete(LooseFile).where(LooseFile.name == name))
+            tx.execute(delete(LooseFile).where(LooseFile.name.in_(batch)))
     if names:
         store.scrub()

@@ -121,7 +121,7 @@ def review(tx: Transaction, actor: Actor, screening_id: UUID, new: NewReview) ->
     if new.finished_at not in (None, row.finished_at):
         raise Conflict("The recording has been scored again since this result was shown. Read the new result first.")
     if new.assessment == row.outcome:
-        raise BadInput(f"The model's outcome is {row.outcome} too. Send the decision `agree`.")
+        raise BadInput(f"The model's outcome is {row.outcome} too. Send the decision `agree`.", "same_assessment")
     row.reviewed = True
     tx.execute(update(Score).where(Score.screening_id == row.id, Score.shown).values(overridden=overrides(new, row)))
     webhooks.announce(tx, row, "reviewed")
@@ -163,7 +163,7 @@ def detach(tx: Transaction, row: Screening) -> None:
 def give_consent(tx: Transaction, actor: Actor, screening_id: UUID) -> FollowUp:
     row = screenings.get(tx, actor, screening_id, lock=True)
     if not row.has_audio:
-        raise Conflict("The recording has been deleted, so there is nothing left to consent to.")
+        raise Conflict("The recording has been deleted, so there is nothing left to consent to.", "recording_deleted")
     row.consented = True
     return _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()), consent_withdrawn=None)
 

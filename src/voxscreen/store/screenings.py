@@ -1,6 +1,6 @@
 """What a clinic does with its screenings. What workers do with them is in `queue`."""
 
-import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -14,7 +14,7 @@ from sqlalchemy.orm import undefer
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
 from voxscreen.result import Outcome, Result, Span, Voice
-from voxscreen.store import audit, files, monitoring, scores, webhooks
+from voxscreen.store import audit, digests, files, monitoring, scores, uploads, webhooks
 from voxscreen.store.accounts import clinic_of, lock_clinic
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
@@ -39,6 +39,7 @@ class Submission(VisitFacts):
 
     layout: Layout
     fingerprint: str
+    uploads_fingerprint: str | None = Field(default=None, description="With resumable uploads' ids for their bytes.")
     once: bool = Field(default=False, description="Whether its idempotency key outlives an erasure.")
     patient_speech: PatientSpeech = "auto"
     turns: list[_StoredTurn] | None = None
@@ -80,8 +81,8 @@ def create(
                 if not submission.once and submission_of(tx, first).fingerprint != submission.fingerprint:
                     raise BadInput("This Idempotency-Key was used for a different upload. Send a new key.")
                 raise _Repeated(first.id)
-            row.patient_digest = _digest(tx, actor, "patient", submission.patient_ref)
-            row.idempotency_digest = _digest(tx, actor, "idempotency", idempotency_key)
+            index_patient(tx, row, submission.patient_ref)
+            row.idempotency_digest = digests.exact(tx, actor, "idempotency", idempotency_key)
             row.language = language or clinic_of(tx, actor).language
             tx.seal(row, "submission", submission)
             tx.add(row)
@@ -92,10 +93,16 @@ def create(
     return row.id
 
 
+def index_patient(tx: Transaction, row: Screening, patient_ref: str | None) -> None:
+    clinic = Actor("", row.clinic_id)
+    row.patient_digest = digests.patient(tx, clinic, patient_ref)
+    row.folded_digest = digests.folded(tx, clinic, patient_ref)
+
+
 def admit(tx: Transaction, actor: Actor, idempotency_key: str | None, max_queued: int) -> Screening | None:
     """Return the screening that `idempotency_key` made. If there is none, insist that the queue has room."""
     ours = Screening.clinic_id == actor.clinic_id
-    digest = _digest(tx, actor, "idempotency", idempotency_key)
+    digest = digests.exact(tx, actor, "idempotency", idempotency_key)
     if digest and (first := tx.scalar(select(Screening).where(ours, Screening.idempotency_digest == digest))):
         return first
     if digest and tx.get(SpentKey, digest):
@@ -176,6 +183,15 @@ def history(tx: Transaction, actor: Actor, screening_id: UUID) -> list[Screening
     )
 
 
+def spellings(tx: Transaction, actor: Actor, patient_ref: str) -> list[tuple[Screening, int]]:
+    """For each reference that is this one but for case or spacing: its last screening, and their number."""
+    alike = (Screening.clinic_id == actor.clinic_id, Screening.folded_digest == digests.folded(tx, actor, patient_ref))
+    groups = defaultdict(list)
+    for row in tx.scalars(select(Screening).where(*alike).order_by(Screening.id)):
+        groups[row.patient_digest].append(row)
+    return [(rows[-1], len(rows)) for rows in groups.values()]
+
+
 def recorded(row: Screening, submission: Submission) -> datetime:
     """The upload's time stands in where that of the recording was not given."""
     return instant(submission.recorded_at or row.created_at)
@@ -184,7 +200,7 @@ def recorded(row: Screening, submission: Submission) -> datetime:
 def correct(tx: Transaction, actor: Actor, screening_id: UUID, facts: NewFacts) -> Screening:
     row = get(tx, actor, screening_id, lock=True)
     submission = submission_of(tx, row).model_copy(update=facts.model_dump(exclude_unset=True))
-    row.patient_digest = _digest(tx, actor, "patient", submission.patient_ref)
+    index_patient(tx, row, submission.patient_ref)
     tx.seal(row, "submission", submission)
     audit.record(tx, actor, "corrected", row.id)
     return row
@@ -217,7 +233,10 @@ def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_ids: C
     if not (voices := answer.voices or answer.result.voices):
         raise Conflict("No voices were told apart in this screening. Upload the recording again, with turns.")
     if not row.has_audio:
-        raise Conflict("The recording was deleted at the end of its retention period, so it cannot be scored again.")
+        raise Conflict(
+            "The recording was deleted at the end of its retention period, so it cannot be scored again.",
+            "recording_deleted",
+        )
     known = [voice.id for voice in voices]
     if not set(voice_ids) <= {*known, ALL_VOICES}:
         raise BadInput(f"`voice` must be one of: {', '.join(known)}, {ALL_VOICES}.")
@@ -251,6 +270,7 @@ def erase_patient(tx: Transaction, actor: Actor, patient_ref: str) -> int:
     rows = tx.scalars(query.order_by(Screening.id).with_for_update()).all()
     for row in rows:
         _erase(tx, actor, row)
+    uploads.remove_of_patient(tx, actor, patient_ref)
     return len(rows)
 
 
@@ -316,10 +336,4 @@ def _passing(tx: Transaction, actor: Actor, filters: Filters) -> Iterator[Column
 
 
 def _of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> ColumnElement[bool]:
-    return Screening.patient_digest == _digest(tx, actor, "patient", patient_ref)
-
-
-def _digest(tx: Transaction, actor: Actor, kind: str, text: str | None) -> bytes | None:
-    if text is None:
-        return None
-    return tx.key_of(clinic_of(tx, actor)).digest(f"{kind} {unicodedata.normalize('NFC', text.strip())}")
+    return Screening.patient_digest == digests.patient(tx, actor, patient_ref)

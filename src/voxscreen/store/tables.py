@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, MetaData, String, TypeDecorator
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, ForeignKey, Index, MetaData, String, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from voxscreen.choices import Role
@@ -145,6 +145,7 @@ class Screening(Keyed):
         Index(None, "clinic_id", "status", "id"),
         Index(None, "clinic_id", "outcome", "id"),
         Index(None, "clinic_id", "patient_digest", "id"),
+        Index(None, "clinic_id", "folded_digest"),
         Index(None, "clinic_id", "reviewed", "id"),
         Index(None, "clinic_id", "bundle", "id"),
         Index(None, "labelled", "clinic_id"),
@@ -154,6 +155,7 @@ class Screening(Keyed):
     )
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
     patient_digest: Mapped[bytes | None]
+    folded_digest: Mapped[bytes | None]  # of the reference without its letter case and spaces
     idempotency_digest: Mapped[bytes | None]
     submission: Mapped[bytes] = mapped_column(info=_SEALED)
     answer: Mapped[bytes | None] = mapped_column(info=_SEALED, deferred=True)
@@ -176,6 +178,30 @@ class Screening(Keyed):
     reviewed: Mapped[bool | None]  # null until there is a result to review
     labelled: Mapped[bool] = mapped_column(default=False)  # it has a confirmation
     consented: Mapped[bool] = mapped_column(default=False)
+
+
+class Upload(Keyed):
+    """A resumable upload that has not become a screening yet."""
+
+    __tablename__ = "uploads"
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), index=True)
+    actor: Mapped[str]
+    patient_digest: Mapped[bytes | None]
+    details: Mapped[bytes] = mapped_column(info=_SEALED)
+    length: Mapped[int | None] = mapped_column(BigInteger)  # null until the client has declared it
+    received: Mapped[int] = mapped_column(BigInteger, default=0)
+    chunks: Mapped[int] = mapped_column(default=0)
+    written_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Chunk(Keyed):
+    """A stretch of an upload's bytes. It has a vault file of its own, since no file can be appended to."""
+
+    __tablename__ = "chunks"
+    __table_args__ = (Index(None, "upload_id", "start", unique=True),)
+    upload_id: Mapped[UUID] = mapped_column(ForeignKey("uploads.id"))
+    start: Mapped[int] = mapped_column(BigInteger)
+    size: Mapped[int] = mapped_column(BigInteger)
 
 
 class Score(Keyed):

@@ -101,6 +101,8 @@ def sign_in(store: Store, name: str, password: str) -> str:
 
 def change_password(store: Store, actor: Actor, password: str, new_password: str) -> None:
     """Replace the password of `actor`, who must know the present one."""
+    if new_password == password:
+        raise BadInput("The new password is the same as the present one.", "same_password")
     with _proven(store, actor.name.removeprefix(ACTOR_PREFIX), password) as (tx, row):
         set_password(tx, actor, row.name, new_password)
 
@@ -164,7 +166,7 @@ def _name_digest(tx: Transaction, name: str) -> bytes:
 
 def _hash(password: str) -> str:
     if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
-        raise BadInput(f"A password needs {MIN_PASSWORD} to {MAX_PASSWORD} characters.")
+        raise BadInput(f"A password needs {MIN_PASSWORD} to {MAX_PASSWORD} characters.", "invalid_new_password")
     return _hasher.hash(password)
 
 

@@ -5,6 +5,7 @@ moved between files or dropped unnoticed.
 """
 
 import io
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -48,7 +49,7 @@ class Spool:
         self.layout = Layout()
         self._folder = folder
         with writing_to(folder):
-            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed in __exit__)
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (see close)
         self._pending = bytearray()
         self._blocks = 0
 
@@ -56,6 +57,9 @@ class Spool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with suppress(OSError):  # closing flushes, and on a full disk fails once more
             self._file.close()
 
@@ -73,6 +77,10 @@ class Spool:
         self._seal_block()
         self._file.seek(0)
         return self._file
+
+    def reader(self) -> "Reader":
+        """After `finish`. Any number may read at once, and each keeps the file until it is closed."""
+        return Reader(_Descriptor(os.dup(self._file.fileno())), self.key)
 
     def _seal_block(self) -> None:
         with writing_to(self._folder):
@@ -116,6 +124,9 @@ class Reader:
         """Return `part` as a seekable file."""
         return cast(BinaryIO, io.BufferedReader(_PartFile(self, part)))
 
+    def close(self) -> None:
+        self._ciphertext.close()
+
     def read(self, start: int, size: int) -> bytes:
         """Return up to `size` bytes; fewer where a block ends."""
         number, offset = divmod(start, BLOCK)
@@ -127,6 +138,17 @@ class Reader:
                 self.failure = error
                 raise
         return self._block[offset : offset + size]
+
+
+class _Descriptor:
+    def __init__(self, number: int) -> None:
+        self._file = io.FileIO(number)
+
+    def read(self, start: int, size: int) -> bytes:
+        return os.pread(self._file.fileno(), size, start)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 @cache

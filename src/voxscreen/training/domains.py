@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from voxscreen.result import Caution
 from voxscreen.training.corpus.visits import DOMAINS, Visit, count_speakers
 
 _INVERSE_PENALTY = 3  # a domain of a few speakers says little about its share of patients
@@ -66,7 +67,7 @@ def balanced(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return weights / np.bincount(labels, weights)[labels] * len(labels) / 2
 
 
-def confounded(visits: Sequence[Visit]) -> list[str]:
+def confounded(visits: Sequence[Visit]) -> list[Caution]:
     """Say of each kind of domain that no method could tell it from the label, if that is so."""
     found = []
     for kind in DOMAINS:
@@ -79,10 +80,11 @@ def confounded(visits: Sequence[Visit]) -> list[str]:
             and 1 < len(members) <= count_speakers(visits) / 2
             and shared < _LEAST_SHARED * count_speakers(visits)
         ):
-            found.append(
+            message = (
                 f"Patients and controls hardly ever have the same {kind}, so the model cannot tell the {kind} from "
                 f"the label, and its figures may show only that. Record both classes with each {kind}."
             )
+            found.append(Caution(code=f"confounded_{kind}", message=message))
     return found
 
 

@@ -100,6 +100,7 @@ def _write_bundle(folder: Path, run: CrossValidation, findings: Findings, featur
             "folds": run.config.testing.folds,
             "terms": findings.corpus.terms,
             "warnings": findings.warnings,
+            "cautions": [each.model_dump(exclude_defaults=True) for each in findings.cautions],
         },
     )
     seal_bundle(part, contents)

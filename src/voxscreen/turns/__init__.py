@@ -21,12 +21,14 @@ def check_selection(
     if patient_label and not turns:
         raise BadInput(
             "patient_label is the patient's name in a turns file, but no turns were given. "
-            "Add the file, or leave the label out."
+            "Add the file, or leave the label out.",
+            "label_without_turns",
         )
     if patient_speech == "all" and clinician_voice and not turns:
         raise BadInput(
             "patient_speech=all says that only the patient speaks, but a clinician's voice was given too. "
-            "Leave one of them out."
+            "Leave one of them out.",
+            "all_with_voice",
         )
 
 

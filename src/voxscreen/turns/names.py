@@ -33,7 +33,9 @@ def patient_names(speakers: Sequence[str], label: str, name: str) -> set[str]:
     if patient and alike:
         raise BadInput(
             f"In {name}, {_shown(alike[0])} may be the patient too; it names {_listed(speakers)}. Give the patient's "
-            "name as patient_label. Only turns with that very name are scored, so first rename any that differ."
+            "name as patient_label. Only turns with that very name are scored, so first rename any that differ.",
+            "patient_ambiguous",
+            names=_listed(speakers),
         )
     return patient
 
@@ -41,10 +43,14 @@ def patient_names(speakers: Sequence[str], label: str, name: str) -> set[str]:
 def ask_for_label(speakers: Sequence[str], label: str, name: str) -> BadInput:
     """Return the refusal of a file in which no speaker is the patient."""
     if not speakers:
-        return BadInput(f"{name} names no speaker, so no patient_label can match. Save it with the speakers' names.")
+        return BadInput(
+            f"{name} names no speaker, so no patient_label can match. Save it with the speakers' names.", "no_names"
+        )
     wanted = _shown(plain(label)) if label else "`patient` or `participant`"
     return BadInput(
-        f"{name} has no turn by {wanted}; it names {_listed(speakers)}. patient_label must be one of these."
+        f"{name} has no turn by {wanted}; it names {_listed(speakers)}. patient_label must be one of these.",
+        "patient_not_named",
+        names=_listed(speakers),
     )
 
 

@@ -22,7 +22,9 @@ def is_rttm(text: str) -> bool:
 def read_rttm(text: str, name: str) -> list[Turn]:
     rows = [Row(name, line, dict(zip(_RTTM_COLUMNS, fields, strict=False))) for line, fields in _speaker_records(text)]
     if len({row.get("file") for row in rows}) > 1:
-        raise BadInput(f"{name} describes several recordings. Keep the lines of this one, on a single clock.")
+        raise BadInput(
+            f"{name} describes several recordings. Keep the lines of this one, on a single clock.", "several_recordings"
+        )
     return [_turn(row, start_s := seconds(row, "start"), start_s + seconds(row, "duration")) for row in rows]
 
 
@@ -45,5 +47,5 @@ def _csv_rows(data: bytes, name: str) -> list[Row]:
 
 def _turn(row: Row, start_s: float, end_s: float) -> Turn:
     if not (speaker := plain(row.get("speaker"))):
-        raise row.error("the turn has no speaker.")
+        raise row.error("the turn has no speaker.", "no_speaker")
     return Turn(span(row, start_s, end_s), speaker)

@@ -26,7 +26,7 @@ def read_textgrid(text: str, name: str) -> list[list[Turn]]:
     values = _Values(text, name)
     values.text("the file's type")
     if values.text("the object's class") != "TextGrid":
-        raise values.row.error(f"this is not a TextGrid in the long or the short form. {_ADVICE}")
+        raise values.row.error(f"this is not a TextGrid in the long or the short form. {_ADVICE}", "bad_textgrid")
     values.time("xmin")
     values.time("xmax")
     count = values.count() if values.take("<exists>") == "<exists>" else 0
@@ -45,14 +45,14 @@ class _Values:
 
     def take(self, what: str) -> str:
         if (token := next(self._tokens, None)) is None:
-            raise self.row.error(f"the file ends where {what} should follow. {_ADVICE}")
+            raise self.row.error(f"the file ends where {what} should follow. {_ADVICE}", "bad_textgrid")
         self.row = Row(self.row.table, token[0], {what: token[1]})
         return token[1]
 
     def text(self, what: str) -> str:
         value = self.take(what)
         if len(value) < 2 or not value.startswith('"'):
-            raise self.row.error(f"{what} must be in double quotes, not {value[:40]!r}. {_ADVICE}")
+            raise self.row.error(f"{what} must be in double quotes, not {value[:40]!r}. {_ADVICE}", "bad_textgrid")
         return plain(value[1:-1].replace('""', '"'))
 
     def time(self, what: str) -> float:
@@ -65,7 +65,9 @@ class _Values:
 
     def finish(self) -> None:
         if token := next(self._tokens, None):
-            raise Row(self.row.table, token[0], {}).error(f"the file holds more than its sizes state. {_ADVICE}")
+            raise Row(self.row.table, token[0], {}).error(
+                f"the file holds more than its sizes state. {_ADVICE}", "bad_textgrid"
+            )
 
 
 def _tier(values: _Values) -> tuple[str, list[Turn]]:

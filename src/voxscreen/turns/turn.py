@@ -35,12 +35,12 @@ def seconds(row: Row, column: str) -> float:
         value = row.number(column)
     if not 0 <= value <= LATEST_S:
         problem = "negative" if value < 0 else f"{value:g} s, which is over a week"
-        raise row.error(f"{column} is {problem}. Times are seconds from the start of the recording.")
+        raise row.error(f"{column} is {problem}. Times are seconds from the start of the recording.", "not_a_time")
     return value
 
 
 def span(row: Row, start_s: float, end_s: float) -> Span:
     """Return the two times, which must be in order."""
     if end_s < start_s:
-        raise row.error(f"the turn ends at {end_s:g} s, before it starts at {start_s:g} s.")
+        raise row.error(f"the turn ends at {end_s:g} s, before it starts at {start_s:g} s.", "ends_before_start")
     return start_s, end_s

@@ -62,7 +62,9 @@ def _cues(block: list[tuple[int, str]], name: str) -> list[_Cue]:
         elif cues:
             cues[-1].lines.append(line)
     if is_cue and not cues:
-        raise Row(name, block[0][0], {}).error("the cue has no times, such as 00:01:02.500 --> 00:01:04.000.")
+        raise Row(name, block[0][0], {}).error(
+            "the cue has no times, such as 00:01:02.500 --> 00:01:04.000.", "not_a_time"
+        )
     return cues
 
 

@@ -66,7 +66,7 @@ def examine_voice(sample: VoiceSample, settings: Settings) -> Verdict | Failure:
         with sample.file.open(open_blobs(settings)) as reader:
             enrol(reader.part(sample.file.layout.parts[0]), load_encoder(settings.speaker_model))
     except Unscorable as flaw:
-        return Verdict(str(flaw))
+        return Verdict(flaw.reason)
     except Exception as error:
         return _failure(error)
     return Verdict(None)

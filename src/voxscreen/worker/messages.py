@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from voxscreen.errors import VoxscreenError
+from voxscreen.result import Reason
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.jobs import BundleSource
 from voxscreen.store.vault import VaultFile
@@ -28,7 +29,7 @@ class VoiceSample:
 class Verdict:
     """What is wrong with a `VoiceSample`, if anything."""
 
-    flaw: str | None
+    flaw: Reason | None
 
 
 @dataclass(frozen=True)

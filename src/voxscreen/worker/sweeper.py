@@ -4,7 +4,7 @@ import logging
 from datetime import timedelta
 from threading import Event
 
-from voxscreen.store import files, monitoring, queue, screenings, users
+from voxscreen.store import files, monitoring, queue, screenings, uploads, users
 from voxscreen.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ def sweep(store: Store) -> None:
     with store.write() as tx:
         monitoring.forget_dead_workers(tx)
         users.forget_expired(tx, store.settings)
+        uploads.expire(tx, store.settings)
         screenings.expire_audio(tx, timedelta(days=store.settings.audio_retention_days))
     files.purge(store)
 

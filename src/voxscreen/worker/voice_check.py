@@ -20,4 +20,4 @@ def check_voice(settings: Settings, file: VaultFile) -> None:
         cause = answer.reason if isinstance(answer, Failure) else "It took too long."
         raise ModelUnavailable(f"The voice could not be checked. {cause}")
     if answer.flaw:
-        raise BadInput(f"The voice was not enrolled. {answer.flaw}")
+        raise BadInput(f"The voice was not enrolled. {answer.flaw.message}", answer.flaw.cause)

@@ -132,10 +132,10 @@ def test_the_patients_name_in_a_transcript_is_asked_for_and_then_used(api, clien
 
 
 def test_a_question_shows_why_the_clinicians_voice_did_not_help(api, client):
-    flaw = Caution(code="clinician_voice_unusable", message="It holds two people.")
+    flaw = Caution(code="clinician_voice_unusable", message="It holds two people.", cause="sample_of_two")
     address = screened(api, client, UNSCORABLE.model_copy(update={"warnings": [flaw]}), voices=VOICES)
     assert client.get(address).json()["warnings"] == [flaw.model_dump()]
-    assert flaw.message in signed_in(api).get(address.removeprefix("/v1")).text
+    assert "seems to hold two people" in signed_in(api).get(address.removeprefix("/v1")).text
 
 
 def test_a_mistaken_call_is_told_what_to_change(client):

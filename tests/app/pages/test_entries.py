@@ -54,14 +54,15 @@ def test_a_review_is_never_a_mix_of_two_peoples(api, client, page):
     assert client.get(address).json()["assessment"] == "negative"
 
 
-def test_a_reload_asks_before_it_drops_a_draft(api, client, page):
+def test_a_draft_outlives_a_change_of_language_and_a_reload_asks_before_it_drops_it(api, client, page):
     asked = []
     page.on("dialog", lambda dialog: asked.append(dialog.type))
     page.goto(page_of(screened(api, client)))
     button(page, "Italiano").click()
     page.get_by_label("Nota").press_sequentially("Roca")
     button(page, "English").click()
-    expect(button(page, "Save review")).to_be_visible()
+    expect(page.get_by_label("Note")).to_have_value("Roca")
+    page.reload()
     assert asked == ["beforeunload"]
 
 

@@ -8,14 +8,12 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import delete
 
-from tests.support.browser import button, listen, page_of, places_played
+from tests.support.browser import button, listen, page_of, places_played, uploaded
 from tests.support.portal import PASSWORD, activate_model, add_user, result, screened
 from tests.support.rows import spoil
 from voxscreen.models.audio.decode import decode
 from voxscreen.store import queue
 from voxscreen.store.tables import BrowserSession
-
-SCREENING = re.compile(r"/screenings/[\w-]{36}$")
 
 
 def sign_in(page, password=PASSWORD):
@@ -23,11 +21,6 @@ def sign_in(page, password=PASSWORD):
     page.keyboard.type("anna")
     page.keyboard.press("Tab")
     page.keyboard.type(f"{password}\n")
-
-
-def uploaded(page):
-    page.wait_for_url(SCREENING)
-    return f"/v1/screenings/{page.url[-36:]}"
 
 
 def test_signing_in_by_keyboard_leads_to_the_page_that_was_asked_for(api, visitor):

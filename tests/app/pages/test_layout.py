@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import page_of
 from tests.support.portal import activate_model, result, screened
-from voxscreen.app.pages.render import LANGUAGES
+from voxscreen.app.wording import LANGUAGES
 from voxscreen.store.followup import MAX_NOTE
 
 # Text that leaves its cell or button, and words that are broken in the middle. Over 24 letters is no word.

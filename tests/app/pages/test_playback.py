@@ -1,14 +1,23 @@
+import io
+import subprocess
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import listen, page_of, places_played
+from tests.support.browser import HEAR, listen, page_of, places_played
 from tests.support.formats import encode
 from tests.support.portal import actions, result, screened
+from tests.support.rows import bytes_on_disk
+from tests.support.servers import program, until
+from tests.support.service import skip_if_missing
+from tests.support.speech import wav
+from voxscreen.models.audio.decode import decode
 from voxscreen.spec import SAMPLE_RATE
 from voxscreen.worker.sweeper import sweep
 
-PLAYABLE = {
+PATIENT_HZ, INTERVIEWER_HZ = 500, 1500
+FORMATS = {
     ("wav", "pcm_s16le"): "audio/x-wav",
     ("flac", "flac"): "audio/x-flac",
     ("mp3", "libmp3lame"): "audio/mpeg",
@@ -17,27 +26,49 @@ PLAYABLE = {
     ("adts", "aac"): "audio/aac",
     ("ogg", "libopus"): "audio/ogg",
     ("webm", "libopus"): "video/webm",
+    ("asf", "wmav2"): "audio/x-ms-wma",
 }
 
 
-def tone(seconds):
-    return 0.2 * np.sin(np.arange(round(seconds * SAMPLE_RATE)) * 0.2)
+def tone(seconds, hertz=PATIENT_HZ):
+    return 0.2 * np.sin(np.arange(round(seconds * SAMPLE_RATE)) * 2 * np.pi * hertz / SAMPLE_RATE)
 
 
-def test_every_format_is_sought_in_and_the_parts_of_an_upload_play_on_one_clock(api, client, page):
-    files = [encode(tone(10), format=format, codec=codec) for format, codec in PLAYABLE]
-    starts = [10 * index for index in range(len(files))]
-    turns = [(start + 7, start + 7.2) for start in starts]
-    answer = result(logits=[1], segment_s=10 * len(files), file_starts_s=starts, patient_turns=turns)
-    answer.segments[0].start_s = 0
-    address = screened(api, client, answer, *files)
-    types = [client.get(f"{address}/audio/{index}").headers["Content-Type"] for index in range(len(files))]
-    assert types == list(PLAYABLE.values())
-    page.goto(page_of(address))
-    listen(page)
+def test_each_file_comes_back_with_its_type_and_a_name_and_all_play_as_one_wav(api, client):
+    files = [encode(tone(2), format=format, codec=codec) for format, codec in FORMATS]
+    address = screened(api, client, result(), *files)
+    headers = [client.get(f"{address}/audio/{index}").headers for index in range(len(files))]
+    assert [each["Content-Type"] for each in headers] == list(FORMATS.values())
+    assert headers[-1]["Content-Disposition"] == 'inline; filename="recording-9.wma"'
+    whole = client.get(f"{address}/audio").content
+    scored = decode(map(io.BytesIO, files), max_s=60).samples
+    assert np.abs(decode([io.BytesIO(whole)], max_s=60).samples - scored).max() < 1e-3
+    assert client.get(f"{address}/audio", headers={"Range": "bytes=300000-"}).content == whole[300_000:]
+    assert whole[1000:1032] not in bytes_on_disk(api.store.settings.data_dir)
+    client.delete(address)
+    assert client.get(f"{address}/audio").status_code == 404
+    until(lambda: not len(api.app.state.parts.playable))
+
+
+@pytest.mark.parametrize("coding", [("-c:a", "libmp3lame", "-q:a", "2", "-f", "mp3"), ("-c:a", "wmav2", "-f", "asf")])
+def test_only_the_patient_is_heard_late_in_a_file_that_browsers_cannot_seek_in(api, client, page, coding, tmp_path):
+    samples = tone(300, INTERVIEWER_HZ)
+    samples[: 140 * SAMPLE_RATE] = np.random.default_rng(0).normal(0, 0.1, 140 * SAMPLE_RATE)  # takes most of the bytes
+    with skip_if_missing():
+        command = [program("ffmpeg"), "-v", "error", "-i", "-", *coding, tmp_path / "audio"]
+    turns = [(151, 152), (223, 224)]
+    for start, end in turns:
+        samples[round((start - 0.2) * SAMPLE_RATE) : round((end + 0.2) * SAMPLE_RATE)] = tone(1.4)
+    subprocess.run(command, input=wav(samples), check=True)
+    answer = result(logits=[1], segment_s=300, patient_turns=turns)
+    page.goto(page_of(screened(api, client, answer, (tmp_path / "audio").read_bytes())))
+    page.evaluate(HEAR)
     page.locator(".segment").click()
-    expect(page.get_by_label("File to play")).to_have_js_property("selectedIndex", len(files) - 1)
-    assert places_played(page) == pytest.approx([7] * len(files), abs=0.15)
+    expect(page.locator("audio")).to_have_js_property("readyState", 4)
+    expect(page.locator("audio")).to_have_js_property("paused", True)
+    heard = page.evaluate("heard")
+    assert len(heard) > 10
+    assert heard == pytest.approx([PATIENT_HZ] * len(heard), abs=60)
 
 
 def test_a_segment_chosen_by_keyboard_shows_its_words_and_plays_only_the_patient(api, client, page):
@@ -62,10 +93,13 @@ def test_a_segment_chosen_by_keyboard_shows_its_words_and_plays_only_the_patient
 
 
 def test_a_recording_that_cannot_be_played_or_has_expired_says_so(api, client, page, open_store):
-    address = screened(api, client, result(), encode(tone(1), format="asf", codec="wmav2"))
+    address = screened(api, client, result(), b"no audio")
     page.goto(page_of(address))
     page.locator(".segment").first.click()
-    expect(page.get_by_role("alert")).to_contain_text("This browser cannot play this file")
+    expect(page.get_by_role("alert")).to_contain_text("This recording cannot be played here")
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="File 1 of 1").click()
+    assert saved.value.suggested_filename == "recording-1.audio"
     sweep(open_store(audio_retention_days=1e-9))
     page.locator(".segment").last.click()
     expect(page.get_by_role("alert")).to_contain_text("deleted at the end of its retention period")

@@ -1,6 +1,7 @@
 """What the pages say, read without a browser."""
 
 import html
+import io
 import re
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -8,13 +9,17 @@ from string import Formatter
 from typing import get_args
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
 import voxscreen
 from tests.support.browser import page_of
-from tests.support.portal import activate_model, result, screened
-from voxscreen.app.pages.render import LANGUAGES
+from tests.support.portal import activate_model, add_model, result, screened
+from tests.support.speech import speak, wav
+from voxscreen.app.wording import LANGUAGES, say
+from voxscreen.models.speakers.patient import Selection
 from voxscreen.result import Outcome, ReasonCode
+from voxscreen.spec import SAMPLE_RATE
 from voxscreen.store import queue
 
 
@@ -32,7 +37,7 @@ def test_both_languages_have_the_same_words_and_some_for_every_code():
     assert shape(LANGUAGES["it"]) == shape(LANGUAGES["en"])
     assert set(LANGUAGES["en"]["reason"]) == set(get_args(ReasonCode))
     source = "".join(path.read_text() for path in Path(voxscreen.__file__).parent.rglob("*.py"))
-    warnings = set(re.findall(r'Caution\(\s*code="(\w+)"', source))
+    warnings = set(re.findall(r'Caution\(\s*code="(\w+)"', source)) - {"other"}
     assert "forced_model" in warnings
     assert warnings <= set(LANGUAGES["en"]["warning"])
 
@@ -125,3 +130,51 @@ def test_signing_in_never_leads_to_another_site(client, then):
     response = client.get("/sign-in", params={"then": then})
     assert 'data-then="/"' in response.text
     assert "script-src 'self';" in response.headers["Content-Security-Policy"]
+
+
+def test_every_refusal_of_a_recording_has_words_that_its_values_fill(screener):
+    speech, quiet = speak(30), np.zeros(30 * SAMPLE_RATE)
+    noise = np.random.default_rng(0).normal(0, speech.std(), len(speech))
+    cases = {
+        "silent": ([wav(quiet)], Selection()),
+        "silent_channel": ([wav(np.stack([quiet[: len(speech)], speech[: len(quiet)]], axis=1))], Selection("left")),
+        "not_stereo": ([wav(speech)], Selection("right")),
+        "cut_short": ([wav(speech), wav(speech)[:100_000]], Selection()),
+        "short_speech": ([wav(speech[: 5 * SAMPLE_RATE])], Selection("all")),
+        "short_turns": ([wav(speech)], Selection(turns=[(0, 5)])),
+        "turns_overrun": ([wav(speech)], Selection(turns=[(0, 500)])),
+        "noisy": ([wav(speech + 0.6 * noise)], Selection("all")),
+        "distorted": ([wav(np.clip(30 * speech, -0.9, 0.9))], Selection("all")),
+    }
+    for cause, (files, selection) in cases.items():
+        (reason,) = screener.screen(map(io.BytesIO, files), selection).reasons
+        assert reason.cause == cause
+        assert all(say(words, "cause", cause, reason.values) for words in LANGUAGES.values())
+
+
+def test_italian_readers_meet_no_english_and_no_clinician_meets_a_word_of_the_api(api, client):
+    message = "In English, with patient_speech=auto."
+    reason = {"code": "damaged_audio", "message": message, "cause": "partly_lost"}
+    reason["values"] = {"seconds": 12, "file": 2, "files": 3}
+    gap = {"code": "recording_gap", "message": message, "values": {"seconds": 7.5}}
+    path = page_of(screened(api, client, result("unscorable", reasons=[reason], warnings=[gap])))
+    italian = text(client, path, "it")
+    assert "File 2 di 3: La registrazione è danneggiata o incompleta: circa 12 s" in italian
+    assert "per circa 7,5 s" in italian
+    assert message not in italian + text(client, path)
+    refusals = [
+        ({"turns": b"start,end,speaker\n5,1,patient"}, "Il turno alla riga 2"),
+        ({"turns": b"0,1,Rossi"}, "compaiono `Rossi`"),
+        ({"patient_label": "Rossi"}, "ma non il file"),
+        ({"recorded_at": "2999-01-01"}, "nel futuro"),
+    ]
+    for fields, words in refusals:
+        assert words in client.upload(b"audio", headers={"Accept-Language": "it"}, **fields).json()["wording"]
+
+
+def test_a_models_warnings_are_in_the_pages_language_unless_its_bundle_has_no_codes(api, client, tmp_path):
+    coded = [{"code": "shortcut_duration", "message": "Duration alone...", "values": {"auc": 0.71}}]
+    new = add_model(api.store, tmp_path / "new", training={"warnings": ["Duration alone..."], "cautions": coded})
+    old = add_model(api.store, tmp_path / "old", training={"warnings": ["An earlier text."]})
+    assert "La sola durata della registrazione raggiunge un'AUC di 0,71" in text(client, f"/models/{new}", "it")
+    assert '<li lang="en">An earlier text.' in text(client, f"/models/{old}", "it")

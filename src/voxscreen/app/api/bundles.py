@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from voxscreen.app.context import AsReader, Parts, Service
 from voxscreen.bundle import MODEL_CARD, Thresholds
 from voxscreen.estimates import Figures, predictive_values
-from voxscreen.result import Outcome
+from voxscreen.result import Caution, Outcome
 from voxscreen.store import accounts, bundles, watch
 from voxscreen.store.audit import Actor
 from voxscreen.store.cohort import Cohort, cohort_of
@@ -40,6 +40,7 @@ class Model(BaseModel):
     thresholds: Thresholds = Field(description="Mean logits: up to `negative`, and above `positive`.")
     speakers: int = Field(description="How many people the evaluation rests on.")
     evaluation: Figures
+    warnings: list[Caution] = Field(description="What its training run said that a reader must not miss.")
     prevalence: float | None = Field(description="As the clinic has stated it.")
     predictive_values: Figures | None = Field(
         description="How often a positive (`ppv`) and a negative (`npv`) outcome would be right at that prevalence. "
@@ -146,6 +147,7 @@ def _described(service: Parts, row: StoredBundle | None, clinic: Clinic, rollout
         thresholds=description.thresholds,
         speakers=description.evaluation.speakers,
         evaluation=dict(description.evaluation.estimates),
+        warnings=description.warnings,
         prevalence=clinic.prevalence,
         predictive_values=None,
     )

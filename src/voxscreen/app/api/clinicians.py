@@ -43,7 +43,7 @@ async def enrol_clinician(request: Request, service: Service, actor: AsClinician
     with Spool(service.store.settings.data_dir) as spool:
         name = (await read_form(request, service, FIELDS, spool)).texts["name"]
         if not spool.layout.parts[0].size:
-            raise BadInput("The `audio` file is empty.")
+            raise BadInput("The `audio` file is empty.", "sample_unreadable")
         enrol = partial(clinicians.enrol, service.store, actor, name, spool, service.check_voice)
         row = await to_thread.run_sync(enrol, limiter=service.enrolling)
     return Clinician(id=row.id, name=name, created_at=row.created_at)

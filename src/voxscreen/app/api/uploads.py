@@ -15,8 +15,10 @@ from voxscreen.app.forms import Form, FormField, describe, read_form
 from voxscreen.app.schemas import Screening
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
-from voxscreen.store import clinicians, followup, screenings
+from voxscreen.store import clinicians, followup, screenings, tables, uploads
 from voxscreen.store.audit import Actor
+from voxscreen.store.database import Transaction
+from voxscreen.store.errors import Conflict, Damaged, NotFound, TooLarge
 from voxscreen.store.followup import Diagnosis, NewConfirmation
 from voxscreen.store.screenings import Submission
 from voxscreen.store.store import Store
@@ -28,7 +30,8 @@ log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
 
 FIELDS = {
-    "audio": FormField("recording", "Send the recording: one file, or several in the order spoken.", True, many=True),
+    "audio": FormField("recording", "The recording: one file, or several in the order spoken.", many=True),
+    "upload": FormField("text", "In place of `audio`: the id or address of a finished resumable upload.", many=True),
     "patient_ref": FormField("text", "Your own reference for the patient. Prefer a pseudonym."),
     "patient_speech": FormField(
         "text", "Which speech is the patient's; `auto` by default.", choices=get_args(PatientSpeech)
@@ -86,6 +89,10 @@ def _admit(store: Store, actor: Actor, idempotency_key: str | None) -> None:
 
 
 def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_key: str | None) -> UUID:
+    if not ("upload" in form.lists or spool.layout.named("audio")):
+        raise BadInput("`audio` is missing. Send the recording, or name a finished resumable upload as `upload`.")
+    if "upload" in form.lists and spool.layout.named("audio"):
+        raise BadInput("Send `audio` or `upload`, not both.")
     label = form.texts.get("patient_label")
     submission = Submission(
         layout=spool.layout,
@@ -112,4 +119,56 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
         NewConfirmation(diagnosis=more.diagnosis, phq9=more.phq9) if more.diagnosis or more.phq9 is not None else None
     )
     begin = partial(followup.begin, actor=actor, new=known, consent=more.consent)
-    return screenings.create(store, actor, submission, spool, idempotency_key, language=more.language, follow_up=begin)
+    create = partial(screenings.create, store, actor, submission, spool, idempotency_key, language=more.language)
+    if "upload" not in form.lists:
+        return create(follow_up=begin)
+    ids = list(map(_upload_id, form.lists["upload"]))
+
+    def use_up(tx: Transaction, row: tables.Screening) -> None:
+        if uploads.remove(tx, actor, ids) < len(set(ids)):
+            raise NotFound("The upload has just been used or deleted.")
+        begin(tx, row)
+
+    submission.uploads_fingerprint = form.fingerprint
+    try:
+        _copy(store, actor, ids, form, spool)
+        submission.fingerprint = form.fingerprint
+        screening_id = create(follow_up=use_up)
+    except (NotFound, Damaged):
+        return _made_before(store, actor, submission, idempotency_key)
+    with store.write() as tx:
+        uploads.remove(tx, actor, ids)  # they are still there if the key was known
+    return screening_id
+
+
+def _upload_id(text: str) -> UUID:
+    try:
+        return UUID(text.rstrip("/").rpartition("/")[2])
+    except ValueError:
+        raise BadInput("`upload` must be the `Location` that POST /v1/uploads gave, or the id in it.") from None
+
+
+def _copy(store: Store, actor: Actor, ids: list[UUID], form: Form, spool: Spool) -> None:
+    """The uploads become the form's `audio`. Every screening's recording is one file in the vault."""
+    with store.read() as tx:
+        rows = [uploads.get(tx, actor, each, store.settings) for each in ids]
+        if any(row.received != row.length for row in rows):
+            raise Conflict("The upload is not finished. Send the rest of it, and its length if that was deferred.")
+        if sum(row.received for row in rows) > (limit := store.settings.max_upload_bytes):
+            raise TooLarge(f"Together, the uploads are larger than the limit of {limit:,} bytes.")
+        chunks = [uploads.chunks_of(tx, row) for row in rows]
+    del form.hashes["upload"]
+    for own in chunks:
+        form.add_recording("audio", uploads.read(store, own), spool)
+
+
+def _made_before(store: Store, actor: Actor, submission: Submission, key: str | None) -> UUID:
+    """An upload could not be read. That is as it should be if this request is the repeat of one that used it up."""
+    with store.read() as tx:
+        first = screenings.admit(tx, actor, key, store.settings.max_queued)
+        if first and screenings.submission_of(tx, first).uploads_fingerprint == submission.uploads_fingerprint:
+            return first.id
+    raise BadInput(
+        "`upload` names no upload of your clinic that can be read. It may have expired, or have become a screening.",
+        "upload_gone",
+    )

@@ -11,7 +11,7 @@ from voxscreen.app.api.screenings import list_screenings
 from voxscreen.app.context import AsReader, Service
 from voxscreen.app.schemas import Cursor, Limit, ScreeningPage, ScreeningSummary, next_cursor
 from voxscreen.result import Caution, ModelRef
-from voxscreen.store import audit, followup, screenings, tables
+from voxscreen.store import audit, digests, followup, screenings, tables
 from voxscreen.store.database import Transaction
 from voxscreen.store.followup import FollowUp
 from voxscreen.store.progress import Progress, progress
@@ -34,6 +34,15 @@ class Patient(BaseModel):
     """In a body, where no proxy logs it."""
 
     patient_ref: str = Field(max_length=MAX_TEXT)
+
+
+class Spelling(BaseModel):
+    """A reference that the clinic has used."""
+
+    patient_ref: str | None
+    exact: bool
+    screenings: int
+    latest: UUID = Field(description="The screening that was uploaded last.")
 
 
 class Visit(ScreeningSummary):
@@ -81,6 +90,25 @@ def find_patient(
 ) -> ScreeningPage:
     """The same as the list's `patient_ref` filter, but the reference stays out of the address."""
     return list_screenings(service, actor, patient_ref=patient.patient_ref, cursor=cursor, limit=limit)
+
+
+@router.post("/patients/search")
+def find_spellings(patient: Patient, service: Service, actor: AsReader) -> list[Spelling]:
+    """The references in use that differ from this one in letter case or spacing, if at all. Each is its own patient."""
+    with service.store.read() as tx:
+        digest = digests.patient(tx, actor, patient.patient_ref)
+        found = [
+            Spelling(
+                patient_ref=ScreeningSummary.shown(tx, row).patient_ref,
+                exact=row.patient_digest == digest,
+                screenings=count,
+                latest=row.id,
+            )
+            for row, count in screenings.spellings(tx, actor, patient.patient_ref)
+        ]
+    with service.store.write() as tx:
+        audit.record(tx, actor, "listed")
+    return found
 
 
 @router.get("/screenings/{screening_id}/history")

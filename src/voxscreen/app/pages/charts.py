@@ -7,7 +7,6 @@ from typing import Self
 
 from voxscreen import timeline
 from voxscreen.result import Result, Span
-from voxscreen.timeline import FileSpan, in_files
 
 _TICKS_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 8
@@ -44,7 +43,6 @@ class Chart:
         return range(0, math.floor(self.length) + 1, step)
 
 
-def segment_pieces(result: Result) -> list[list[FileSpan]]:
+def segment_pieces(result: Result) -> list[list[Span]]:
     """For each segment, the stretches that were scored: what others say in between is not played."""
-    scored = (timeline.intersect(result.patient_turns, [(each.start_s, each.end_s)]) for each in result.segments)
-    return [in_files(turns, result.file_starts_s) for turns in scored]
+    return [timeline.intersect(result.patient_turns, [(each.start_s, each.end_s)]) for each in result.segments]

@@ -1,7 +1,5 @@
 """Fills a template in the reader's language."""
 
-import tomllib
-from importlib.resources import files
 from typing import Any
 
 from fastapi import Request
@@ -12,22 +10,17 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from voxscreen import choices
+from voxscreen.app.wording import LANGUAGES, language_of, say
 from voxscreen.store.followup import MAX_NOTE
 from voxscreen.store.users import ACTOR_PREFIX, MIN_PASSWORD
 from voxscreen.visit import MAX_TEXT
-
-LANGUAGES = {
-    code: tomllib.loads((files(__package__) / "locales" / f"{code}.toml").read_text(encoding="utf-8"))
-    for code in ("en", "it")
-}
 
 _markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     """Templates find their words in `t`."""
-    accepted = (item.strip()[:2].lower() for item in request.headers.get("Accept-Language", "").split(","))
-    language = next(code for code in (request.cookies.get("language"), *accepted, "en") if code in LANGUAGES)
+    language = language_of(request)
     page = _templates.get_template(f"{template}.html").render(values, language=language, t=LANGUAGES[language])
     return HTMLResponse(page, status)
 
@@ -58,5 +51,10 @@ _templates = Environment(
 )
 _templates.filters.update(clock=_clock, number=_number, card=_card, person=lambda name: name.removeprefix(ACTOR_PREFIX))
 _templates.globals.update(
-    languages=LANGUAGES, spoken_codes=choices.LANGUAGES, max_text=MAX_TEXT, max_note=MAX_NOTE, min_password=MIN_PASSWORD
+    say=say,
+    languages=LANGUAGES,
+    spoken_codes=choices.LANGUAGES,
+    max_text=MAX_TEXT,
+    max_note=MAX_NOTE,
+    min_password=MIN_PASSWORD,
 )

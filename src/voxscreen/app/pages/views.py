@@ -8,15 +8,15 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from voxscreen import demo
-from voxscreen.app.api import bundles, clinic, clinicians, screenings, sessions, worklist
+from voxscreen.app.api import bundles, clinic, clinicians, screenings, sessions, tus, worklist
 from voxscreen.app.context import AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
 from voxscreen.app.pages.render import render
 from voxscreen.app.pages.worklist import Chosen, groups_of
 from voxscreen.app.schemas import Cursor
+from voxscreen.store import digests
 from voxscreen.store.errors import NotFound
 from voxscreen.store.tables import NO_MODEL
-from voxscreen.timeline import in_files
 from voxscreen.visit import instant
 
 router = APIRouter(include_in_schema=False)
@@ -49,7 +49,9 @@ Page = Annotated[Frame, Depends()]
 
 @router.get("/")
 def worklist_page(page: Page, service: Service, actor: AsReader, chosen: Annotated[Chosen, Query()]) -> Response:
-    return page("worklist", groups=groups_of(service.store, actor, chosen), filtered=chosen.filtered, chosen=chosen)
+    groups = groups_of(service.store, actor, chosen)
+    has_lost_take = any(each.offset and "take" in each.metadata for each in tus.list_uploads(service, actor))
+    return page("worklist", groups=groups, filtered=chosen.filtered, chosen=chosen, has_lost_take=has_lost_take)
 
 
 @router.get("/new")
@@ -57,7 +59,9 @@ def new_screening_page(page: Page, service: Service, actor: AsClinician, after: 
     """`after` is an earlier screening of the same patient."""
     patient_ref = screenings.read(service.store, actor, after).patient_ref if after else None
     voices = clinicians.list_clinicians(service, actor).items
-    return page("new", patient_ref=patient_ref, voices=voices, settings=service.store.settings)
+    with service.store.read() as tx:
+        key = digests.exact(tx, actor, "outbox", actor.name) or b""
+    return page("new", patient_ref=patient_ref, voices=voices, settings=service.store.settings, outbox_key=key.hex())
 
 
 @router.get("/sample")
@@ -68,19 +72,16 @@ def sample_recording() -> Response:
 @router.get("/screenings/{screening_id}")
 def screening_page(screening_id: UUID, page: Page, service: Service, actor: AsReader) -> Response:
     screening = screenings.read(service.store, actor, screening_id)
-    voices = screening.result.voices if screening.result else screening.voices
-    voice_pieces = [in_files(voice.turns, screening.file_starts_s) for voice in voices]
-    shared = {"screening": screening, "voice_pieces": voice_pieces}
     if screening.voices:
-        chart = Chart.of(max(end_s for voice in voices for _, end_s in voice.turns))
-        return page("voices", chart=chart, **shared)
+        chart = Chart.of(max(end_s for voice in screening.voices for _, end_s in voice.turns))
+        return page("voices", chart=chart, screening=screening)
     if (result := screening.result) is None:
         return page("waiting", screening=screening)
     model = None
     with suppress(NotFound):  # it has been removed, or is the demo bundle of an earlier release
         model = bundles.get_model(result.model.id, service, actor) if result.model else None
     chart = Chart.of(result.audio_seconds, (segment.logit for segment in result.segments))
-    return page("result", result=result, model=model, chart=chart, pieces=segment_pieces(result), **shared)
+    return page("result", result=result, model=model, chart=chart, pieces=segment_pieces(result), screening=screening)
 
 
 @router.get("/screenings/{screening_id}/history")

@@ -52,11 +52,14 @@ class Group:
 
 def groups_of(store: Store, actor: Actor, chosen: Chosen) -> dict[str, Group]:
     """Among those to review, the positives come first, so that newer negatives cannot hide one."""
-    names = [chosen.show if chosen.show in GROUPS else "all"] if chosen.filtered else list(GROUPS)
-    limit, groups = _ROWS_OF_ONE if chosen.filtered else _ROWS_OF_EACH, {}
+    names = [chosen.show if chosen.show in GROUPS else "all"] if chosen.show else list(GROUPS)
+    limit, groups = _ROWS_OF_ONE if chosen.show else _ROWS_OF_EACH, {}
     with store.read() as tx:
         for name in names:
-            filters = GROUPS.get(name, {}) | chosen.filters()
+            own, chosen_filters = GROUPS.get(name, {}), chosen.filters()
+            if any(chosen_filters.get(key, value) != value for key, value in own.items()):
+                continue
+            filters = own | chosen_filters
             rows = screenings.search(
                 tx, actor, before=chosen.cursor, limit=limit + 1, positives_first=name == "to_review", **filters
             )

@@ -142,7 +142,9 @@ def unreadable(name: str) -> Unscorable:
 def cut_short(name: str) -> Unscorable:
     """Return the refusal of a file whose end is missing."""
     return Unscorable(
-        "damaged_audio", f"{name} stops before its end. Copy it from the recorder again, and send the whole file."
+        "damaged_audio",
+        f"{name} stops before its end. Copy it from the recorder again, and send the whole file.",
+        "cut_short",
     )
 
 
@@ -158,12 +160,16 @@ def check_format(rate: int, channels: int, name: str) -> None:
 
 
 def _run_together(name: str) -> Unscorable:
-    return Unscorable("damaged_audio", f"{name} is several WAV files run together. Send them as separate files.")
+    return Unscorable(
+        "damaged_audio", f"{name} is several WAV files run together. Send them as separate files.", "run_together"
+    )
 
 
 def _audio_tracks(container: InputContainer, name: str) -> list[AudioStream]:
     if not container.streams.audio:
-        raise Unscorable("no_audio_track", f"{name} has no sound track. Send a recording made with the microphone on.")
+        raise Unscorable(
+            "no_audio_track", f"{name} has no sound track. Send a recording made with the microphone on.", "no_track"
+        )
     tracks = [track for track in container.streams.audio if track.codec_context is not None]
     if not 0 < len(tracks) <= MAX_TRACKS:
         raise unreadable(name)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate, cycle
 from typing import Any, BinaryIO, Literal
@@ -102,11 +103,14 @@ class _TooLong(Exception):
     def refusal(self, max_s: float) -> Unscorable:
         limit = f"The recording is longer than the limit of {max_s / 60:g} minutes"
         if self.gaps_s < _LONG_GAP_S:
-            return Unscorable("too_long", f"{limit}. Cut it to the interview itself.")
+            return Unscorable("too_long", f"{limit}. Cut it to the interview itself.", "over_limit", minutes=max_s / 60)
         return Unscorable(
             "too_long",
             f"{limit}, counting {self.gaps_s:.0f} s in which nothing was recorded, as when a recorder sleeps. "
             "Cut that out, or send the parts before and after it as separate files.",
+            "over_limit_with_gaps",
+            minutes=max_s / 60,
+            seconds=round(self.gaps_s),
         )
 
 
@@ -120,11 +124,13 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
     warnings: list[Caution] = []
     try:
         left_s = max_s + _SLACK_S
-        for file, name in zip(files, names, strict=True):
-            left_s -= _skim_seconds(file, name, left_s)
+        for index, (file, name) in enumerate(zip(files, names, strict=True)):
+            with _about(index, len(files), warnings):
+                left_s -= _skim_seconds(file, name, left_s)
         room = round((max_s + _SLACK_S) * SAMPLE_RATE)
-        for file, name in zip(files, names, strict=True):
-            samples, other, own_gaps = _decode_file(file, name, room, channel, warnings)
+        for index, (file, name) in enumerate(zip(files, names, strict=True)):
+            with _about(index, len(files), warnings):
+                samples, other, own_gaps = _decode_file(file, name, room, channel, warnings)
             start_s = sum(map(len, parts)) / SAMPLE_RATE
             gaps += [(start_s + start, start_s + end) for start, end in own_gaps]
             parts.append(samples)
@@ -134,13 +140,30 @@ def decode(files: Iterable[BinaryIO], *, max_s: float, channel: Channel | None =
         raise error.refusal(max_s) from None
     repeats = _repeats(parts)
     warnings += [
-        Caution(code="repeated_audio", message=f"{names[copy]} has the same sound as file {first + 1}. Both were used.")
+        Caution(
+            code="repeated_audio",
+            message=f"{names[copy]} has the same sound as file {first + 1}. Both were used.",
+            values={"copy": copy + 1, "first": first + 1},
+        )
         for copy, first in repeats.items()
     ]
     edges = [0, *accumulate(map(len, parts))]
     starts_s = [start / SAMPLE_RATE for start in edges[:-1]]
     repeated = [(starts_s[copy], edges[copy + 1] / SAMPLE_RATE) for copy in repeats]
     return Audio(_join(parts), _join(others) if channel else None, starts_s, repeated, gaps, warnings)
+
+
+@contextmanager
+def _about(index: int, count: int, warnings: list[Caution]) -> Iterator[None]:
+    """Among several files, put this one's number in the values of a refusal and of the warnings that are added."""
+    place, before = {"file": index + 1, "files": count} if count > 1 else {}, len(warnings)
+    try:
+        yield
+    except Unscorable as refusal:
+        refusal.values |= place
+        raise
+    for warning in warnings[before:]:
+        warning.values |= place
 
 
 def _repeats(parts: list[Samples]) -> dict[int, int]:
@@ -206,6 +229,7 @@ def _decode_file(
             raise Unscorable(
                 "no_audio_track",
                 f"{name} is not in stereo, so it has no {channel} channel. Send it with patient_speech=auto.",
+                "not_stereo",
             )
         del channels
     if paused_s:
@@ -213,9 +237,10 @@ def _decode_file(
             f"{name} has no sound for about {paused_s:.1f} s, where the recorder paused or slept. "
             "What it caught is scored."
         )
-        warnings.append(Caution(code="recording_gap", message=message))
+        warnings.append(Caution(code="recording_gap", message=message, values={"seconds": round(paused_s, 1)}))
     if sounding > 1:
-        warnings.append(Caution(code="several_tracks", message=f"{name} has {sounding} sound tracks. They were mixed."))
+        message = f"{name} has {sounding} sound tracks. They were mixed."
+        warnings.append(Caution(code="several_tracks", message=message, values={"tracks": sounding}))
     return mix, other, gaps
 
 
@@ -341,10 +366,13 @@ def _check_losses(track: _Track) -> list[Caution]:
             "damaged_audio",
             f"{track.name} is damaged or cut short: about {track.lost_s:.0f} s of it cannot be read. "
             "Copy it from the recorder again, and send the whole file.",
+            "partly_lost",
+            seconds=round(track.lost_s),
         )
     if track.lost_s:
-        message = f"{track.name} is slightly damaged: about {max(track.lost_s, 0.1):.1f} s of it could not be read."
-        return [Caution(code="minor_damage", message=message)]
+        seconds = round(max(float(track.lost_s), 0.1), 1)
+        message = f"{track.name} is slightly damaged: about {seconds} s of it could not be read."
+        return [Caution(code="minor_damage", message=message, values={"seconds": seconds})]
     return []
 
 

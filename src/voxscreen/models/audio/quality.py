@@ -81,26 +81,30 @@ def judge(quality: Quality, min_bandwidth_hz: float) -> list[Caution]:
     clipped = f"The speech is distorted: {quality.clipped:.0%} of it is at the recorder's limit."
     snr_db = min(quality.snr_db, quality.full_snr_db)
     noisy = f"The speech is only {max(snr_db, 0):.0f} dB above the noise."
+    percent, decibels = round(100 * quality.clipped), round(max(snr_db, 0))
     if quality.clipped > _CLIPPED[0]:
         advice = "Turn the recording level down or move the microphone further away, and record again."
-        raise Unscorable("poor_quality", f"{clipped} {advice}")
+        raise Unscorable("poor_quality", f"{clipped} {advice}", "distorted", percent=percent)
     if snr_db < _SNR_DB[0]:
         advice = "Record again in a quieter room, with the microphone closer to the patient."
-        raise Unscorable("poor_quality", f"{noisy} {advice}")
+        raise Unscorable("poor_quality", f"{noisy} {advice}", "noisy", decibels=decibels)
     require_bandwidth(quality.bandwidth_hz, min_bandwidth_hz)
+    width_hz = quality.bandwidth_hz
     flaws = (
-        ("some_clipping", clipped, quality.clipped > _CLIPPED[1]),
-        ("some_noise", noisy, snr_db < _SNR_DB[1]),
-        ("reduced_bandwidth", _narrow(quality.bandwidth_hz), quality.bandwidth_hz < _FULL_BANDWIDTH_HZ),
+        ("some_clipping", clipped, {"percent": percent}, quality.clipped > _CLIPPED[1]),
+        ("some_noise", noisy, {"decibels": decibels}, snr_db < _SNR_DB[1]),
+        ("reduced_bandwidth", _narrow(width_hz), {"khz": round(width_hz / 1000, 1)}, width_hz < _FULL_BANDWIDTH_HZ),
     )
-    return [Caution(code=code, message=message) for code, message, found in flaws if found]
+    return [Caution(code=code, message=message, values=values) for code, message, values, found in flaws if found]
 
 
 def require_bandwidth(bandwidth_hz: float, least_hz: float) -> None:
     """Raise `Unscorable` for speech that is narrower than the model knows."""
     if bandwidth_hz < least_hz:
         advice = "That is typical of a telephone call. Record in the room, at the recorder's high-quality setting."
-        raise Unscorable("narrow_band", f"{_narrow(bandwidth_hz)} {advice}")
+        raise Unscorable(
+            "narrow_band", f"{_narrow(bandwidth_hz)} {advice}", "narrow", khz=round(bandwidth_hz / 1000, 1)
+        )
 
 
 def _narrow(bandwidth_hz: float) -> str:

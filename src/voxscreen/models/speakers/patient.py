@@ -78,6 +78,9 @@ def _checked(turns: list[Span], audio: CleanAudio, speech: list[Span], settings:
             "turns_mismatch",
             f"The patient's turns run to {turns[-1][1]:.0f} s, but the recording is {audio.seconds:.0f} s long. "
             "Check that the turns belong to this recording and are in seconds, and that all of the recording was sent.",
+            "turns_overrun",
+            turns_s=round(turns[-1][1]),
+            seconds=round(audio.seconds),
         )
     if (length_s := timeline.total(turns)) < settings.min_speech_s:
         raise Unscorable(
@@ -85,7 +88,10 @@ def _checked(turns: list[Span], audio: CleanAudio, speech: list[Span], settings:
             f"The patient's turns last only {int(length_s)} s, and a result needs {settings.min_speech_s:g} s. "
             "If the patient spoke for longer, check whose turns these are, and that each has its start and end in "
             "seconds. If not, record a longer conversation.",
+            "short_turns",
             speech_s=timeline.total(timeline.intersect(turns, speech)),
+            seconds=int(length_s),
+            needed=settings.min_speech_s,
         )
     return timeline.intersect(turns, [(0, audio.seconds)])
 
@@ -106,7 +112,7 @@ def _by_voice(audio: CleanAudio, activity: Activity, clinician: BinaryIO | None,
     try:
         sample = None if clinician is None else enrol(clinician, encoder)
     except Unscorable as flaw:
-        warnings.append(Caution(code="clinician_voice_unusable", message=f"{_NOT_USED} {flaw}"))
+        warnings.append(Caution(code="clinician_voice_unusable", message=f"{_NOT_USED} {flaw}", cause=flaw.cause))
     found = diarize(audio.samples, activity.voiced, encoder, sample)
     if sample is not None and found.sampled is None:
         warnings.append(_NOT_HEARD)

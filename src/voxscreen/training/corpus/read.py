@@ -50,7 +50,7 @@ def read_corpus(path: Path, settings: ScoringSettings, check: Check, rule: Label
         for part in dict.fromkeys(filter(None, parts + _text_digests(visit.texts))):
             owners[part].append(visit)
     _note_copies([visits for visits in owners.values() if len(visits) > 1], corpus)
-    corpus.notes += confounded(corpus.visits)
+    corpus.notes += [each.message for each in confounded(corpus.visits)]
     rare = {kind: rare_values(corpus.visits, kind) for kind in ("sex", "site")}
     corpus.notes += [
         f"Few speakers have this {kind}, so check its spelling: {found}." for kind, found in rare.items() if found

@@ -1,4 +1,4 @@
-"""Gathers what a run has found, and the plain statements that its reader must not miss."""
+"""Gathers what a run has found."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 
 from voxscreen.bundle import Evaluation, Thresholds
-from voxscreen.estimates import Estimate, Figures, beats_chance, predictive_values
-from voxscreen.labels import LabelRule
+from voxscreen.estimates import Estimate, Figures, predictive_values
+from voxscreen.result import Caution
 from voxscreen.spec import Spec
 from voxscreen.stats import metrics
 from voxscreen.stats.metrics import Prediction
@@ -21,26 +21,12 @@ from voxscreen.training.audit.probe import Probe
 from voxscreen.training.audit.robustness import Robustness
 from voxscreen.training.audit.shortcuts import Shortcut
 from voxscreen.training.corpus.visits import Corpus, count_speakers, describe_classes
-from voxscreen.training.domains import confounded
 from voxscreen.training.features.stored import VisitFeatures
 from voxscreen.training.fitting.crossval import Fold
+from voxscreen.training.report.cautions import cautions_of
 from voxscreen.training.workspace import Features
 
-SHORTCUTS = {
-    "duration": "Duration alone",
-    "quality": "Recording quality alone",
-    "demographics": "Who and where alone (sex, age, site, interviewer)",
-    "words": "Word counts alone (TF-IDF)",
-}
-DEGRADATIONS = {
-    "lossy_coding": "Opus at 16 kbit/s",
-    "telephone": "Telephone bandwidth",
-    "noise": "White noise 15 dB below the speech",
-}
 _PREVALENCES = (0.05, 0.1, 0.2)
-_SMALL_CLASS = 30
-_FRAGILE = 0.2
-_OFTEN_UNFAMILIAR = 0.1
 
 
 @dataclass(frozen=True)
@@ -146,50 +132,13 @@ class Findings:
             ("one speaker", x) for x in alone
         ]
 
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        return list(cautions_of(self))
+
     @property
     def warnings(self) -> list[str]:
-        """The gravest first. They name no speaker, because they also go into the bundle."""
-        auc = self.pooled["auc"]
-        smaller_class = min(len({*metrics.speakers_of(members)}) for members in metrics.by_class(self.predictions))
-        brief = sum(each.visit.name in self.features.too_brief for each in self.predictions)
-        strangers = sum(not each.familiar for each in self.predictions)
-        voices, rule = self.features.voices, self.corpus.label_rule
-        other_label = rule and self.learnt_label and not rule.is_like(LabelRule.parse(self.learnt_label))
-        statements = {
-            "This is a demo model. Its figures say nothing about depression.": self.demo,
-            f"At least {self.seen_in_training} of these speakers were in the bundle's training corpus, "
-            "so these figures flatter it. Evaluate it on other people.": self.flattered,
-            f"Speakers whom the bundle learnt from are left out: {self.seen_in_training}.": self.seen_in_training
-            and not self.flattered,
-            "The model is not shown to beat chance: the 95% interval of its AUC reaches 0.5. "
-            "Do not screen with it.": auc is None or not beats_chance(auc.low),
-            f"The bundle learnt the label {self.learnt_label}, and this corpus is labelled {rule}.": other_label,
-            **dict.fromkeys(confounded([each.visit for each in self.predictions]), True),
-            f"Ids that seem to share one voice with another: {sum(map(len, voices.twins))}. If they do, these figures "
-            "flatter the model. The report's notes name them.": voices.twins,
-            f"Recordings that may hold a second voice, and were taken for one person's: {len(voices.doubtful)}. "
-            "The report's notes name them.": voices.doubtful,
-            **{
-                f"{SHORTCUTS[name]} reaches an AUC of {shortcut.auc.value:.2f}, and this corpus cannot show that the "
-                "model is better. It may have learnt no more than that.": True
-                for name, shortcut in self.shortcuts.items()
-                if shortcut.verdict == "as_good"
-            },
-            **{
-                f"{DEGRADATIONS[name]} changes {each.flipped.value:.0%} of the decisions. "
-                "Record patients as the corpus was recorded.": True
-                for name, each in self.robustness.items()
-                if each.flipped and each.flipped.value >= _FRAGILE
-            },
-            f"The speech of {strangers} visits is unfamiliar to the model, so their outcome is indeterminate. Their "
-            "scores still count toward the AUC.": strangers > _OFTEN_UNFAMILIAR * len(self.predictions),
-            f"Visits that could not be scored are in none of the figures: {len(self.left_out)}.": self.left_out,
-            f"Test visits that say too little for a screening: {brief}. They count in these figures, but the "
-            "service would answer `unscorable`.": brief,
-            f"The smaller class has only {smaller_class} test speakers. "
-            "Read the intervals, not the single figures.": smaller_class < _SMALL_CLASS,
-        }
-        return [statement for statement, applies in statements.items() if applies]
+        return [each.message for each in self.cautions]
 
     def summary(self) -> dict[str, Any]:
         """The content of metrics.json."""

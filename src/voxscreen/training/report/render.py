@@ -9,9 +9,8 @@ from scipy.special import expit
 from voxscreen.estimates import show
 from voxscreen.stats import metrics
 from voxscreen.training.report import plots
+from voxscreen.training.report.cautions import DEGRADATIONS, SHORTCUTS
 from voxscreen.training.report.findings import (
-    DEGRADATIONS,
-    SHORTCUTS,
     Findings,
 )
 from voxscreen.training.report.tables import prediction_record, segment_records, write_json, write_records

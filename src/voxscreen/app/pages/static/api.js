@@ -1,10 +1,12 @@
 // Calls the API with the session's cookie, and says what went wrong in the page's language.
 
+const STALL_MS = 30_000;
+
 export class Problem extends Error {
-  /** `status` is 0 when no answer came, and a word when the page itself refuses. */
-  constructor(status, detail = "") {
-    super(detail);
-    this.status = status;
+  /** `status` is 0 when no answer came, and a word when the page itself refuses. The rest is a problem document. */
+  constructor(status, { detail, cause, wording } = {}) {
+    super(detail, { cause });
+    Object.assign(this, { status, wording });
   }
 }
 
@@ -15,46 +17,58 @@ async function csrfToken(isSignOut) {
   return csrf_token;
 }
 
-/** Resolves to the answer's JSON. Unlike fetch, XMLHttpRequest reports an upload's progress in every browser. */
-export async function call(method, path, { body, headers = {}, onProgress, onTag } = {}) {
+/** Unlike fetch, XMLHttpRequest reports an upload's progress in every browser. A call that stalls is given up. */
+export async function request(method, path, { body, headers = {}, onProgress } = {}) {
   const isSession = path === "/v1/session";
   const token = method === "GET" || (isSession && method === "POST") ? null : await csrfToken(isSession);
-  const isJson = body && !(body instanceof FormData);
+  const isJson = body?.constructor === Object;
   return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
-    request.open(method, path);
-    request.responseType = "json";
-    if (token) request.setRequestHeader("X-CSRF-Token", token);
-    if (isJson) request.setRequestHeader("Content-Type", "application/json");
-    for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
-    if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
-    request.onloadend = () => {
-      if (request.status >= 200 && request.status < 300) {
-        onTag?.(request.getResponseHeader("ETag"));
-        resolve(request.response);
-      } else reject(new Problem(request.status, request.response?.detail));
+    const sent = new XMLHttpRequest();
+    sent.open(method, path);
+    sent.responseType = "json";
+    if (token) sent.setRequestHeader("X-CSRF-Token", token);
+    if (isJson) sent.setRequestHeader("Content-Type", "application/json");
+    for (const [name, value] of Object.entries(headers)) sent.setRequestHeader(name, value);
+    let stall;
+    const watch = () => {
+      clearTimeout(stall);
+      // The service may work on a form for minutes.
+      if (!(body instanceof FormData)) stall = setTimeout(() => sent.abort(), STALL_MS);
     };
-    request.send(isJson ? JSON.stringify(body) : body);
+    sent.upload.onprogress = (event) => {
+      watch();
+      onProgress?.(event.loaded, event.total);
+    };
+    sent.onloadend = () => {
+      clearTimeout(stall);
+      if (sent.status >= 200 && sent.status < 300) resolve(sent);
+      else reject(new Problem(sent.status, sent.response ?? {}));
+    };
+    watch();
+    sent.send(isJson ? JSON.stringify(body) : body);
   });
 }
+
+/** Resolves to the answer's JSON. */
+export const call = async (...parts) => (await request(...parts)).response;
 
 /** Shows `problem` at the end of `place`, which may word a status itself, as in data-problem403. Null clears it. */
 export function report(place, problem) {
   place.querySelector(":scope > .problem")?.remove();
   if (!problem) return;
   const words = document.getElementById("problems");
-  const own = place.dataset[`problem${problem.status}`];
+  const own = problem.wording ?? place.dataset[`problem${problem.status}`];
   const usual = words.querySelector(`[data-status="${problem.status}"]`) ?? words.querySelector("[data-status=other]");
   const alert = document.createElement("p");
   Object.assign(alert, { className: "problem", role: "alert", textContent: `${own ?? usual.textContent} ` });
   if (problem.status === 401 || problem.status === "other_user") alert.append(words.querySelector("a").cloneNode(true));
-  else if (!own) alert.append(Object.assign(document.createElement("small"), { lang: "en", textContent: problem.message }));
   place.append(alert);
   alert.scrollIntoView({ block: "nearest" });
 }
 
 /** Runs `send` in place of the form's own submission, once at a time. The form cannot be changed meanwhile. */
 export function onSubmit(form, send) {
+  form.addEventListener("invalid", () => report(form, null), true);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;

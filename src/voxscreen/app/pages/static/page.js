@@ -1,13 +1,14 @@
 // What every page has: forms that call the API, local times, and the choice of language.
 
-import { Problem, call, onSubmit, proceed, report } from "./api.js";
-import { hasDraft, refresh, sameForm } from "./refresh.js";
+import { Problem, onSubmit, proceed, report, request } from "./api.js";
+import { checkedReference, goToPatient } from "./references.js";
+import { hasDraft, refresh, sameForm, translate } from "./refresh.js";
 
-const language = document.documentElement.lang;
-const locale = navigator.languages.find((tag) => tag.startsWith(language)) ?? language;
-const times = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
-const days = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeZone: "UTC" });
-const names = new Intl.DisplayNames(locale, { type: "language" });
+const locale = () => navigator.languages.find((tag) => tag.startsWith(document.documentElement.lang)) ?? document.documentElement.lang;
+const timeFormat = () => new Intl.DateTimeFormat(locale(), { dateStyle: "medium", timeStyle: "short" });
+const hasUnsaved = () => [...document.querySelectorAll(":is([data-part] form, [data-upload]):not([data-settled])")].some((form) => "holding" in form.dataset || (!form.dataset.upload && hasDraft(form)));
+
+let saving = Promise.resolve(); // one at a time, since each save needs the ETag of the one before
 
 function values(form, data) {
   const entries = [...data].map(([name, value]) => {
@@ -25,42 +26,53 @@ function leave(form, answer) {
   proceed(form, answer);
 }
 
-async function save(form, body) {
+async function save(sent, body) {
+  const form = sent.isConnected ? sent : (sameForm(sent, document) ?? sent); // the save before may have replaced it
   const [method, path] = form.dataset.call.split(" ");
   const parts = () => [...document.querySelectorAll("[data-part]")];
   const index = parts().indexOf(form.closest("[data-part]"));
   const page = document.body.dataset;
   const headers = page.etag && path.startsWith("/v1/screenings/") ? { "If-Match": page.etag } : {};
   try {
-    const answer = await call(method, path, { body, headers, onTag: (tag) => tag && (page.etag = tag) });
-    if (index < 0 || !(await refresh(prepare, form))) leave(form, answer);
+    const answer = await request(method, path, { body, headers });
+    if (answer.getResponseHeader("ETag")) page.etag = answer.getResponseHeader("ETag");
+    if (index < 0 || !(await refresh(prepare, form))) leave(form, answer.response);
   } catch (problem) {
     if (problem.status === 401 && path === "/v1/session") return leave(form); // signed out already
-    if (problem.status !== 412) throw problem;
-    if (!(await refresh(prepare))) throw new Problem(409);
+    if (problem.status !== 412) return report(form, problem);
+    if (!(await refresh(prepare))) return report(form, new Problem(409));
     const place = index < 0 ? form : (sameForm(form, parts()[index]) ?? parts()[index]);
     place.closest("details")?.setAttribute("open", "");
     report(place, new Problem(412));
   }
 }
 
+async function switchLanguage(code) {
+  if (document.querySelector("[aria-busy]")) return;
+  document.cookie = `language=${code}; path=/; max-age=31536000; samesite=lax`;
+  const isAtWork = hasUnsaved() || document.querySelector("[data-upload]");
+  if (isAtWork && (await translate(prepare))) return;
+  if (hasUnsaved()) report(document.querySelector("main"), new Problem("untranslated"));
+  else location.reload();
+}
+
 function prepare(root) {
   const all = (selector) => root.querySelectorAll(selector);
+  const [times, days] = [timeFormat(), new Intl.DateTimeFormat(locale(), { dateStyle: "medium", timeZone: "UTC" })];
+  const names = new Intl.DisplayNames(locale(), { type: "language" });
 
   for (const form of all("[data-call]")) {
     // A correction sends only what was changed, so that a time is not cut to its date.
     const shown = form.dataset.call.startsWith("PATCH") ? values(form, new FormData(form)) : null;
     const changed = (body) => Object.fromEntries(Object.entries(body).filter(([name, value]) => value !== shown[name]));
-    onSubmit(form, (data) => save(form, shown ? changed(values(form, data)) : values(form, data)));
-  }
-
-  for (const form of all("[data-find]")) {
     onSubmit(form, async (data) => {
-      const { items } = await call("POST", "/v1/screenings/search?limit=1", { body: values(form, data) });
-      if (!items.length) throw new Problem(404);
-      location.assign(`/screenings/${items[0].id}/history`);
+      const body = shown ? changed(values(form, data)) : values(form, data);
+      if (body?.patient_ref && (body.patient_ref = await checkedReference(body.patient_ref, shown.patient_ref)) === null) return;
+      await (saving = saving.catch(() => null).then(() => save(form, body)));
     });
   }
+
+  for (const form of all("[data-find]")) onSubmit(form, (data) => goToPatient(data.get("patient_ref")));
 
   // A field that is shown, and sent, only while another has a certain value.
   for (const label of all("[data-when]")) {
@@ -81,24 +93,18 @@ function prepare(root) {
   for (const element of all("[data-spoken]")) element.textContent = names.of(element.dataset.spoken);
   for (const select of all("select[name=language]")) {
     const [value, others] = [select.value, [...select.querySelectorAll("[data-spoken]")]];
-    select.append(...others.sort((a, b) => a.text.localeCompare(b.text, locale)));
+    select.append(...others.sort((a, b) => a.text.localeCompare(b.text, locale())));
     select.value = value;
   }
 
-  for (const button of all("[data-language]")) {
-    button.onclick = () => {
-      document.cookie = `language=${button.dataset.language}; path=/; max-age=31536000; samesite=lax`;
-      location.reload();
-    };
-  }
-
+  for (const button of all("[data-language]")) button.onclick = () => switchLanguage(button.dataset.language);
   for (const button of all("[data-print]")) button.onclick = () => print();
 }
 
 prepare(document);
 addEventListener("beforeprint", () => {
-  for (const stamp of document.querySelectorAll("[data-now]")) stamp.textContent = times.format(new Date());
+  for (const stamp of document.querySelectorAll("[data-now]")) stamp.textContent = timeFormat().format(new Date());
 });
 addEventListener("beforeunload", (event) => {
-  if ([...document.querySelectorAll("[data-part] form:not([data-settled])")].some(hasDraft)) event.preventDefault();
+  if (hasUnsaved()) event.preventDefault();
 });

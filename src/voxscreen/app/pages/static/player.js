@@ -1,10 +1,8 @@
-// Plays stretches of a recording, which may be several files, and ties the timeline to the transcript.
+// Plays stretches of a recording, and ties the timeline to the transcript.
 
 import { Problem, report } from "./api.js";
 
-const timeline = document.querySelector(".timeline");
-const player = document.querySelector(".player");
-const segments = [...document.querySelectorAll(".timeline .segment")];
+let timeline, player, segments;
 const textOf = (segment) => document.getElementById(segment.getAttribute("aria-controls"));
 
 function highlight(segment) {
@@ -13,53 +11,50 @@ function highlight(segment) {
 }
 
 function setUpPlayer() {
-  const [audio, files, unplayable] = ["audio", "select", "[data-unplayable]"].map((name) => player.querySelector(name));
-  const starts = JSON.parse(player.dataset.starts);
-  let pieces = []; // [file, start, end]: the one that is playing, and those to follow
-
-  function start(file, seconds) {
-    const address = `${player.dataset.audio}/${file}`;
-    if (audio.getAttribute("src") !== address || audio.error) audio.src = address;
-    files.selectedIndex = file;
-    unplayable.hidden = true;
-    report(player, null);
-    audio.currentTime = seconds;
-    audio.play().catch(() => null); // the error event explains it
-  }
+  const [audio, preparing, unplayable] = ["audio", "[data-preparing]", "[data-unplayable]"].map((name) => player.querySelector(name));
+  let pieces = []; // [start, end]: the one that is playing, and those to follow
+  let timer;
 
   function play(wanted) {
     pieces = wanted;
-    if (pieces.length) start(...pieces[0]);
-    else audio.pause();
+    if (!pieces.length) return audio.pause();
+    if (audio.error) audio.load();
+    unplayable.hidden = true;
+    report(player, null);
+    audio.currentTime = pieces[0][0];
+    audio.play().catch(() => null); // the error event explains it
+  }
+
+  // `timeupdate` comes only every quarter of a second, in which the next speaker would be heard.
+  function stopInTime() {
+    clearTimeout(timer);
+    if (!pieces.length || audio.seeking || audio.paused || audio.readyState < audio.HAVE_FUTURE_DATA) return;
+    const left = pieces[0][1] - audio.currentTime;
+    if (left < 0.01) play(pieces.slice(1));
+    else timer = setTimeout(stopInTime, (1000 * left) / audio.playbackRate);
   }
 
   audio.ontimeupdate = () => {
-    if (pieces.length && !audio.seeking && !audio.ended && audio.currentTime >= pieces[0][2]) play(pieces.slice(1));
-    const seconds = starts[files.selectedIndex] + audio.currentTime;
-    const place = `${(100 * seconds) / timeline?.dataset.seconds}%`;
-    if (!pieces.length && !audio.paused) highlight(segments.findLast((each) => each.dataset.start <= seconds));
+    stopInTime();
+    const place = `${(100 * audio.currentTime) / timeline?.dataset.seconds}%`;
+    if (!pieces.length && !audio.paused) highlight(segments.findLast((each) => each.dataset.start <= audio.currentTime));
     for (const [name, value] of Object.entries({ x1: place, x2: place, visibility: "visible" })) {
       timeline?.querySelector(".playhead").setAttribute(name, value);
     }
   };
+  audio.onplaying = stopInTime;
   audio.onseeking = () => {
-    const [, from, to] = pieces[0] ?? [];
+    const [from, to] = pieces[0] ?? [];
     if (audio.currentTime < from - 0.1 || audio.currentTime > to) pieces = []; // the listener has taken over
   };
-  audio.onended = () => {
-    if (pieces.length) play(pieces.slice(1));
-    else if (files.selectedIndex + 1 < files.length) start(files.selectedIndex + 1, 0);
-  };
-  // A media element does not say whether it was refused the file or cannot read it.
+  audio.onended = () => (pieces = []);
+  audio.onplay = audio.onloadedmetadata = () => (preparing.hidden = audio.readyState > 0);
+  // A media element does not say why it failed.
   audio.onerror = async () => {
     const { status } = await fetch(audio.src, { headers: { Range: "bytes=0-0" } }).catch(() => ({ status: 0 }));
-    if (status !== 206 && status !== 416) return report(player, new Problem(status));
-    unplayable.querySelector("a").href = audio.src;
-    unplayable.hidden = false;
-  };
-  files.onchange = () => {
-    pieces = [];
-    start(files.selectedIndex, 0);
+    preparing.hidden = true;
+    if (status === 206 || status === 409) unplayable.hidden = false;
+    else report(player, new Problem(status));
   };
   for (const button of document.querySelectorAll("[data-pieces]")) {
     button.onclick = () => play(JSON.parse(button.dataset.pieces));
@@ -88,5 +83,12 @@ function setUpTimeline() {
   });
 }
 
-if (player) setUpPlayer();
-if (timeline) setUpTimeline();
+function setUp() {
+  [timeline, player] = [".timeline", ".player"].map((name) => document.querySelector(name));
+  segments = [...document.querySelectorAll(".timeline .segment")];
+  if (player) setUpPlayer();
+  if (timeline) setUpTimeline();
+}
+
+setUp();
+addEventListener("translated", setUp);

@@ -4,7 +4,8 @@ import { call, report } from "./api.js";
 
 const RETRY_MS = 3000;
 
-async function follow(card) {
+async function follow() {
+  const card = document.querySelector("[data-follow]"); // a change of language replaces it
   try {
     const { status, progress } = await call("GET", `${card.dataset.follow}?wait=0.7`);
     if (status !== "queued" && status !== "running") return location.reload();
@@ -15,11 +16,11 @@ async function follow(card) {
       if (current && !item.ariaCurrent) card.querySelector("[role=status]").textContent = item.textContent;
       item.ariaCurrent = current ? "step" : null;
     }
-    follow(card);
+    follow();
   } catch (problem) {
     report(card, problem);
-    if (problem.status !== 404) setTimeout(follow, RETRY_MS, card);
+    if (problem.status !== 404) setTimeout(follow, RETRY_MS);
   }
 }
 
-document.querySelectorAll("[data-follow]").forEach(follow);
+if (document.querySelector("[data-follow]")) follow();

@@ -1,41 +1,63 @@
 // Collects recordings from files and the microphone, and keeps them until the service has accepted them.
 
-import { Problem, call, onSubmit, proceed } from "./api.js";
-import { record } from "./recorder.js";
+import { Problem, call, onSubmit, proceed, report } from "./api.js";
+import { Outbox } from "./outbox.js";
+import { isRecording, setUpRecorder } from "./recorder.js";
+import { checkedReference } from "./references.js";
+import { Take, lostTakes } from "./takes.js";
+import { Transfer } from "./tus.js";
 
 const KEEP_SESSION_MS = 60_000;
-const form = document.querySelector("[data-upload]");
-const find = (selector) => form.querySelector(selector);
-const [picker, recordButton, level] = ["[data-pick]", "[data-record]", ".level"].map(find);
-const megabytes = new Intl.NumberFormat(document.documentElement.lang, { style: "unit", unit: "megabyte", maximumSignificantDigits: 2 });
 
-let files = []; // each is { blob, name } and, if it exists nowhere else, a `url` to save it from
-let recording = null;
+let form;
+let files = []; // each is { name, size, transfer }, with its `blob` if this page has it, and a `url` if it is a take
+let lost = []; // takes of an earlier page
 let idempotencyKey = null; // the same until the upload changes, so that trying again cannot make a second screening
+
+const find = (selector) => form.querySelector(selector);
+const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const language = () => document.documentElement.lang;
+const megabytes = (bytes) => (bytes / 1e6).toLocaleString(language(), { style: "unit", unit: "megabyte", maximumSignificantDigits: 2 });
+// Only an interview's form has a key. A sample of a voice can be recorded again, and goes up in one request.
+const outbox = () => form.dataset.key && new Outbox(form.dataset.key);
 
 function notify(name) {
   for (const notice of form.querySelectorAll("[data-notice]")) notice.hidden = notice.dataset.notice !== name;
 }
 
+async function discard(transfer) {
+  await transfer.close?.();
+  await transfer.remove().catch(() => null); // it expires anyway
+}
+
 function setFiles(changed) {
-  const kept = picker.multiple ? changed : changed.slice(-1);
-  if (files.some((file) => file.url && !kept.includes(file)) && !confirm(find(".files").dataset.discard)) return;
+  const kept = find("[data-pick]").multiple ? changed : changed.slice(-1);
+  const dropped = files.filter((file) => !kept.includes(file));
+  if (dropped.some((file) => file.url) && !confirm(find(".files").dataset.discard)) return;
+  for (const { transfer } of dropped) discard(transfer);
   files = kept;
   idempotencyKey = null;
-  find(".files").replaceChildren(...files.map(row));
   notify(null);
+  show();
+}
+
+function show() {
+  find(".files").replaceChildren(...files.map(row));
+  form.toggleAttribute("data-holding", files.length > 0 || isRecording());
+  find("[data-lost] ul")?.replaceChildren(...lost.map(offer));
+  find("[data-lost]")?.toggleAttribute("hidden", !lost.length);
 }
 
 function row(file, index) {
-  const item = find("template").content.cloneNode(true);
+  const item = find("[data-file]").content.cloneNode(true);
   const part = (selector) => item.querySelector(selector);
   const edit = (changed) => () => {
     if (form.ariaBusy) return;
     setFiles(changed);
-    picker.focus();
+    find("[data-pick]").focus();
   };
   part("[data-name]").textContent = file.name;
-  part("[data-size]").textContent = megabytes.format(file.blob.size / 1e6);
+  part("[data-size]").textContent = megabytes(file.size);
   if (file.url) Object.assign(part("a"), { href: file.url, hidden: false });
   part("[data-remove]").onclick = edit(files.filter((other) => other !== file));
   part("[data-earlier]").hidden = index === 0;
@@ -43,78 +65,135 @@ function row(file, index) {
   return item;
 }
 
+function offer(take) {
+  const item = find("[data-offer]").content.cloneNode(true);
+  const part = (selector) => item.querySelector(selector);
+  const { started, patient_ref } = take.metadata;
+  const time = new Date(started).toLocaleString(language(), { dateStyle: "medium", timeStyle: "short" });
+  const name = (part("[data-name]").textContent = [time, patient_ref].filter(Boolean).join(" · "));
+  const settle = (act) => () => form.ariaBusy || act();
+  part("[data-size]").textContent = megabytes(take.size);
+  if (take.address) part("audio").src = take.address;
+  part("[data-use]").onclick = settle(() => {
+    const field = form.elements.patient_ref;
+    if (patient_ref && field.value && field.value !== patient_ref && !confirm(find("[data-lost]").dataset.otherPatient)) return;
+    field.value ||= patient_ref;
+    form.elements.recorded_at.value ||= dayIfEarlier(new Date(started));
+    lost = lost.filter((other) => other !== take);
+    setFiles([...files, { name, size: take.size, transfer: take.hold(), url: take.address }]);
+  });
+  part("[data-remove]").onclick = settle(() => {
+    if (!confirm(find(".files").dataset.discard)) return;
+    lost = lost.filter((other) => other !== take);
+    discard(take).then(show);
+  });
+  return item;
+}
+
+function dayIfEarlier(moment) {
+  const day = (each) => new Date(each - 60_000 * each.getTimezoneOffset()).toISOString().slice(0, 10);
+  return day(moment) === day(new Date()) ? "" : day(moment);
+}
+
+const fileOf = (blob, name = blob.name) => ({ name, blob, size: blob.size, transfer: Transfer.of(blob) });
+
 function addFiles(chosen) {
   if (form.ariaBusy) return;
-  const added = [...chosen].map((blob) => ({ blob, name: blob.name }));
+  const added = [...chosen].map((blob) => fileOf(blob));
   setFiles([...files, ...added.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }))]);
 }
 
-function showLevel(decibels, seconds) {
-  find("meter").value = decibels;
-  find("[role=timer]").textContent = `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
-}
-
-function showRecording(current) {
-  recording = current;
-  level.hidden = !current;
-  recordButton.textContent = current ? recordButton.dataset.stop : recordButton.dataset.start;
-  recordButton.classList.toggle("recording", Boolean(current));
-}
-
-async function recordOnce() {
-  notify(null);
-  try {
-    showRecording(await record(showLevel));
-  } catch {
-    return notify(isSecureContext ? "no_microphone" : "insecure");
+function beginTake() {
+  const metadata = { take: randomId(), started: new Date().toISOString(), patient_ref: form.elements.patient_ref?.value ?? "" };
+  const [take, blobs] = [outbox() ? new Take(outbox(), metadata).hold() : null, []];
+  if (take) {
+    take.onAttempt = (problem, isKept) => {
+      if (form.ariaBusy) return;
+      notify(problem && (isKept ? "unsent" : "unsaved"));
+      if (Boolean(problem?.status) !== Boolean(find(":scope > .problem")) && isRecording()) report(form, problem?.status ? problem : null);
+    };
   }
-  const keeper = setInterval(() => call("GET", "/v1/session").catch(() => null), KEEP_SESSION_MS);
-  const blob = await recording.done;
-  clearInterval(keeper);
-  showRecording(null);
-  const name = `${recordButton.dataset.name} (${find("[role=timer]").textContent})`;
-  setFiles([...files, { blob, name, url: URL.createObjectURL(blob) }]);
+  const keeper = setInterval(() => call("GET", "/v1/session").catch(() => null), KEEP_SESSION_MS); // also in a pause
+  form.dataset.holding = "";
+  notify(null);
+  return {
+    append(blob) {
+      blobs.push(blob);
+      take?.append(blob);
+    },
+    end(name) {
+      clearInterval(keeper);
+      const blob = new Blob(blobs, { type: blobs[0]?.type });
+      setFiles([...files, { ...fileOf(blob, name), url: URL.createObjectURL(blob), ...(take && { transfer: take }) }]);
+    },
+  };
+}
+
+async function sendResumably(body, showSent) {
+  let before = 0;
+  for (const { transfer, size } of files) {
+    const onProgress = (sent) => {
+      notify(null);
+      showSent(before + sent);
+    };
+    await transfer.finish(onProgress, () => notify("waiting"));
+    body.append("upload", transfer.address);
+    showSent((before += size));
+  }
 }
 
 async function upload(body) {
-  if (recording) return notify("still_recording");
+  if (isRecording()) return notify("still_recording");
   if (!files.length) return notify("nothing");
-  const progress = find("progress");
-  for (const { blob } of files) body.append("audio", blob, "audio"); // a file's own name often names the patient
-  idempotencyKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+  if (body.has("patient_ref")) {
+    const reference = await checkedReference(body.get("patient_ref")).catch((problem) => {
+      notify("kept");
+      throw problem;
+    });
+    if (reference === null) return;
+    if (reference !== body.get("patient_ref")) idempotencyKey = null;
+    body.set("patient_ref", (form.elements.patient_ref.value = reference));
+  }
+  const [progress, size] = [find("progress"), files.reduce((sum, file) => sum + file.size, 0)];
+  const showSent = (bytes) => (progress.value = bytes / (size || 1));
+  idempotencyKey ??= randomId();
   notify(null);
   Object.assign(progress, { value: 0, hidden: false });
   try {
-    if (files.reduce((sum, { blob }) => sum + blob.size, 0) > form.dataset.maxBytes) throw new Problem(413);
-    const headers = { "Idempotency-Key": idempotencyKey };
-    const answer = await call("POST", form.dataset.upload, { body, headers, onProgress: (done) => (progress.value = done) });
+    if (size > form.dataset.maxBytes) throw new Problem(413);
+    if (outbox()) await sendResumably(body, showSent);
+    else body.append("audio", files[0].blob, "audio"); // a file's own name often names somebody
+    const answer = await call("POST", form.dataset.upload, { body, headers: { "Idempotency-Key": idempotencyKey } });
+    await Promise.all(files.map(({ transfer }) => transfer.close?.()));
     files = [];
+    delete form.dataset.holding;
     proceed(form, answer);
   } catch (problem) {
     progress.hidden = true;
-    if (problem.status !== 422) notify("kept"); // the same upload would only be refused again
+    if (problem.cause === "upload_gone") for (const { transfer } of files) transfer.doubt();
+    notify([413, 422, "upload_gone"].includes(problem.status) ? null : "kept"); // those would only be refused again
     throw problem;
   }
 }
 
-let microphoneInUse = false; // from the click on, since asking for leave to record can take a while
-recordButton.onclick = async (event) => {
-  if (event.detail > 1) return; // the second half of a double click would undo the first
-  if (microphoneInUse || form.ariaBusy) return recording?.stop();
-  microphoneInUse = true;
-  await recordOnce();
-  microphoneInUse = false;
-};
-picker.onchange = () => {
-  addFiles(picker.files);
-  picker.value = "";
-};
-find("[data-sample]")?.addEventListener("click", async ({ target }) => {
-  if (form.ariaBusy) return;
-  const response = await fetch("/sample");
-  if (response.redirected) location.reload();
-  else setFiles([{ blob: await response.blob(), name: target.dataset.sample }]);
-});
+function setUp() {
+  form = document.querySelector("[data-upload]");
+  find("[data-pick]").onchange = ({ target }) => {
+    addFiles(target.files);
+    target.value = "";
+  };
+  find("[data-sample]")?.addEventListener("click", async ({ target }) => {
+    if (form.ariaBusy) return;
+    const response = await fetch("/sample");
+    if (response.redirected) report(form, new Problem(401));
+    else setFiles([fileOf(await response.blob(), target.dataset.sample)]);
+  });
+  form.addEventListener("input", () => (idempotencyKey = null));
+  onSubmit(form, upload);
+  setUpRecorder({ begin: beginTake, isBusy: () => form.ariaBusy });
+  show();
+}
+
 // The whole page takes a drop: a near miss would otherwise open the file in place of the form.
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
@@ -122,8 +201,10 @@ document.ondrop = (event) => {
   event.preventDefault();
   addFiles(event.dataTransfer.files);
 };
-form.addEventListener("input", () => (idempotencyKey = null));
-addEventListener("beforeunload", (event) => {
-  if (recording || files.length) event.preventDefault();
-});
-onSubmit(form, upload);
+setUp();
+addEventListener("translated", setUp);
+if (outbox()) {
+  lostTakes(outbox())
+    .then((takes) => (lost = takes))
+    .then(show, (problem) => report(form, problem));
+}
