@@ -3,16 +3,16 @@ name: voxscreen
 
 x-voxscreen: &voxscreen
   image: voxscreen:local
-  build: .
+  pull_policy: never # `migrations` builds it: several builds of one tag at once can fail
+  env_file:
+    - path: .env
+      required: false
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
 x-service: &service
   <<: *voxscreen
-  env_file:
-    - path: .env
-      required: false
   environment:
     VOXSCREEN_DATABASE_URL: postgresql://voxscreen:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/voxscreen
     VOXSCREEN_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
@@ -54,6 +54,7 @@ services:
 
   migrations:
     <<: *service
+    build: .
     command: [migrate]
     depends_on:
       postgres:

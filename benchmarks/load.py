@@ -22,7 +22,7 @@ from tests.support.service import RESULT
 from tests.support.speech import speak, wav
 from voxscreen.store.crypto import Key
 from voxscreen.store.screenings import Answer, Submission
-from voxscreen.store.tables import Clinic, Screening, new_id, now
+from voxscreen.store.tables import Clinic, Screening, new_id
 from voxscreen.store.vault import Layout
 
 MB = 10**6
@@ -55,7 +55,7 @@ def seed(deployment: Deployment, client: Client, size: int) -> str:
     with deployment.store.write() as tx:
         clinic = tx.get_one(Clinic, client.actor.clinic_id)
         clinic_key, master, key = tx.key_of(clinic), tx.keyring.get(clinic.master_key_id), Key.generate()
-        alike = {"clinic_id": clinic.id, "master_key_id": master.id, "status": "done", "finished_at": now()}
+        alike = {"clinic_id": clinic.id, "master_key_id": master.id, "status": "done", "finished_at": tx.now()}
         alike |= {"submission": key.seal(submission, "submission"), "answer": key.seal(answer, "answer")}
         rows = [
             alike

@@ -80,12 +80,15 @@ def main() -> None:
         folder = Path(name)
         with Deployment(folder, **SETTINGS, webhook_origins=PORTAL) as deployment:
             answers = fill(deployment)
+            deployment.run("backup", folder / "backup").check_returncode()
         shutil.rmtree(target, ignore_errors=True)
-        for part in ("keys", "data/vault"):
+        for part in ("keys", "data/vault", "backup"):
             shutil.copytree(folder / part, target / part)
         with closing(sqlite3.connect(folder / "data" / "voxscreen.db", isolation_level=None)) as database:
             database.execute("DELETE FROM heartbeats")  # they name this machine
             database.execute("VACUUM INTO ?", [str(target / "data" / "voxscreen.db")])
+    manifest = target / "backup" / "backup.json"
+    manifest.write_text(manifest.read_text().replace(f"{folder.resolve()}/", ""))  # so does its source
     (target / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
 
 

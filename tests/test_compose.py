@@ -46,6 +46,15 @@ def test_only_the_api_is_published_and_only_on_loopback(project):
     assert {name: [port["host_ip"] for port in ports] for name, ports in published.items()} == {"api": ["127.0.0.1"]}
 
 
+def test_the_image_is_built_once_and_every_role_reads_the_operators_settings(project):
+    services(project)
+    with (project / ".env").open("a") as file:
+        file.write("VOXSCREEN_BATCH_SIZE=2\n")
+    ours = {name: service for name, service in services(project).items() if service["image"] == "voxscreen:local"}
+    assert [name for name, service in ours.items() if "build" in service] == ["migrations"]
+    assert [service["environment"]["VOXSCREEN_BATCH_SIZE"] for service in ours.values()] == ["2"] * 4
+
+
 def test_the_gpu_goes_to_the_worker_and_to_training(project):
     found = services(project, "-f", "docker-compose.yml", "-f", "docker-compose.gpu.yml")
     assert {name for name, service in found.items() if "deploy" in service} == {"worker", "training"}

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from queue import Full, Queue
 from threading import Thread
+from urllib.parse import parse_qsl, urlencode, urlsplit
 from uuid import UUID
 
 from celery import Celery
@@ -24,7 +25,7 @@ def celery_app(url: SecretStr, installation: UUID) -> Celery:
         TypeAdapter(RedisDsn).validate_python(url.get_secret_value())
     except ValidationError:
         raise BadInput("VOXSCREEN_BROKER_URL must look like redis://:password@host:6379/0.") from None
-    app = Celery("voxscreen", broker=url.get_secret_value(), set_as_current=False)
+    app = Celery("voxscreen", broker=_verifying(url.get_secret_value()), set_as_current=False)
     app.conf.update(
         task_default_queue=f"voxscreen.{installation}",
         task_ignore_result=True,
@@ -35,6 +36,16 @@ def celery_app(url: SecretStr, installation: UUID) -> Celery:
         worker_prefetch_multiplier=0,  # a busy solo worker reads nothing anyway, and a limit delays its next read
     )
     return app
+
+
+def _verifying(url: str) -> str:
+    """Left to itself, kombu takes any certificate."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    query = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+    checks_name = query["ssl_cert_reqs"].lower().endswith("required")
+    return parts._replace(query=urlencode({"ssl_check_hostname": checks_name} | query)).geturl()
 
 
 class Publisher:

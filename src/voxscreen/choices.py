@@ -3,7 +3,7 @@
 from typing import Literal
 
 PatientSpeech = Literal["auto", "all", "left", "right"]
-Role = Literal["reader", "clinician", "admin"]  # each may do all that the ones before it may
+Role = Literal["auditor", "reader", "clinician", "admin"]  # from reader on, each may do all that those before may
 Sex = Literal["female", "male", "other"]
 
 _LANGUAGES = """

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from voxscreen import demo
-from voxscreen.errors import ModelUnavailable, VoxscreenError
+from voxscreen.errors import ModelUnavailable, UnfitDevice, VoxscreenError
 from voxscreen.migrations import SchemaMismatch
 from voxscreen.settings import Settings
-from voxscreen.store import jobs, monitoring
+from voxscreen.store import inventory, jobs, monitoring
 from voxscreen.store.errors import KeyUnavailable
 from voxscreen.store.rollout import Rollout
 from voxscreen.store.rotation import check_keys_in_use
@@ -49,7 +49,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
         )
         return
     yield Finding("database", "ok", f"{store.engine.url.set(query={}).render_as_string()}, up to date")
-    for check in (_key, _rows, _storage, _broker, _workers, _gpu, _models):
+    for check in (_key, _rows, _storage, _vault, _broker, _workers, _gpu, _models):
         part = check.__name__.removeprefix("_")
         try:
             yield Finding(part, *check(store))
@@ -71,12 +71,29 @@ def _key(store: Store) -> tuple[Verdict, str]:
 
 
 def _rows(store: Store) -> tuple[Verdict, str]:
-    with store.read() as tx:
+    with store.snapshot() as tx:
         damaged = list(tx.damaged_rows())
     if not damaged:
         return "ok", "all that is sealed opens"
-    more = f" and {len(damaged) - _MOST_NAMED} more" if len(damaged) > _MOST_NAMED else ""
-    return "FAIL", f"Damaged: {', '.join(damaged[:_MOST_NAMED])}{more}. Restore them from a backup, or erase them."
+    return "FAIL", f"Damaged: {_listed(damaged)}. Restore them from a backup, or erase them."
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else "")
+
+
+def _vault(store: Store) -> tuple[Verdict, str]:
+    with store.snapshot() as tx:
+        lost = inventory.unsound(inventory.owned_files(tx), store.blobs, whole=False)
+    if lost:  # unless they were erased meanwhile
+        with store.snapshot() as tx:
+            lost = sorted({file.name for file in inventory.owned_files(tx)} & set(lost))
+    if not lost:
+        return "ok", "it has every recording, voice and bundle"
+    return "FAIL", (
+        f"Missing or cut short: {_listed(lost)}. Copy them from a backup's vault. Otherwise erase those screenings "
+        "and voices, and add those bundles again."
+    )
 
 
 def _storage(store: Store) -> tuple[Verdict, str]:
@@ -142,6 +159,8 @@ def _bundle(store: Store, source: jobs.BundleSource, *, forced: bool) -> tuple[V
 
     try:
         loaded = load(source, store.blobs, store.settings)
+    except UnfitDevice as error:
+        return "FAIL", str(error)
     except ModelUnavailable as error:
         return "FAIL", f"Run `voxscreen models pull`. {error}"
     except RuntimeError as error:  # how PyTorch and CTranslate2 report a missing CUDA library or a lack of memory

@@ -20,3 +20,7 @@ class BadBundle(VoxscreenError):
 
 class ModelUnavailable(VoxscreenError):
     """A pretrained model is not on this machine and cannot be downloaded."""
+
+
+class UnfitDevice(ModelUnavailable):
+    """The GPU cannot run the models with the libraries that are installed."""

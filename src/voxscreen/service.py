@@ -16,7 +16,7 @@ from voxscreen.bundle import read_bundle
 from voxscreen.errors import BadInput
 from voxscreen.logs import configure_logging
 from voxscreen.store.store import Store
-from voxscreen.worker.sweeper import sweep_until
+from voxscreen.worker.sweeper import LeaseWatch, repeat, sweep
 from voxscreen.worker.voice_check import check_voice
 from voxscreen.worker.wav import as_wav
 from voxscreen.worker.worker import Worker
@@ -82,7 +82,9 @@ def _start(store: Store) -> Event:
     configure_logging(store.settings.log_level)
     store.check_vault()
     stopping = Event()
-    Thread(target=sweep_until, args=(stopping, store), name="sweeper", daemon=True).start()
+    store.reserve.fill()
+    for name, act in (("sweeper", partial(sweep, store)), ("leases", LeaseWatch(store).look)):
+        Thread(target=repeat, args=(act, stopping, store.settings.lease_s / 6), name=name, daemon=True).start()
     return stopping
 
 

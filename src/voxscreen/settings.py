@@ -1,7 +1,9 @@
 """Settings, read once from `VOXSCREEN_*` environment variables and passed in."""
 
+import json
+import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import platformdirs
 from pydantic import (
@@ -15,6 +17,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from voxscreen.choices import Role
 from voxscreen.errors import BadInput
 
 
@@ -24,6 +27,10 @@ def _origins(value: str | list[str]) -> list[str]:
     if any(url.path != "/" or url.query or url.fragment or url.username or "*" in str(url) for url in urls):
         raise ValueError("name each origin in full and without a path, as in https://portal.example.org")
     return [str(url).removesuffix("/") for url in urls]
+
+
+def _from_json(value: object) -> object:
+    return json.loads(value) if isinstance(value, str) else value
 
 
 Origins = Annotated[list[str], NoDecode, BeforeValidator(_origins)]
@@ -89,8 +96,10 @@ class Settings(ScoringSettings):
     s3_bucket: str | None = Field(default=None, description="The bucket of the vault. Unset: a folder in the data.")
     s3_endpoint_url: str | None = Field(default=None, description="The S3 server. Unset: Amazon's.")
     s3_region: str = Field(default="us-east-1", description="The bucket's region.")
-    s3_access_key: SecretStr | None = Field(default=None, description="Required with a bucket.")
-    s3_secret_key: SecretStr | None = Field(default=None, description="Required with a bucket.")
+    s3_access_key: SecretStr | None = Field(
+        default=None, description="Unset: AWS's usual sources, such as an IAM role."
+    )
+    s3_secret_key: SecretStr | None = Field(default=None, description="Goes with the access key.")
 
     max_upload_bytes: int = Field(default=2 * 2**30, gt=0, le=4 * 2**30, description="The largest upload.")
     max_files: int = Field(default=200, ge=1, description="The most `audio` parts in one upload.")
@@ -105,11 +114,35 @@ class Settings(ScoringSettings):
     audio_retention_days: float = Field(
         default=30, gt=0, le=36_500, description="How long after its upload a recording is deleted. The result stays."
     )
+    transcript_retention_days: float | None = Field(
+        default=None, gt=0, le=36_500, description="How long after the upload its words are deleted. Unset: never."
+    )
+    result_retention_days: float | None = Field(
+        default=None, gt=0, le=36_500, description="How long after its upload a screening is erased. Unset: never."
+    )
 
     session_idle_s: float = Field(
         default=1800, gt=0, le=10**8, description="How long a browser stays signed in without being used."
     )
     session_max_s: float = Field(default=12 * 3600, gt=0, le=10**8, description="How long it stays signed in at most.")
+    local_accounts: bool = Field(default=True, description="Whether people may sign in with a password of their own.")
+    public_url: HttpUrl | None = Field(
+        default=None, description="The address that browsers use for the service. Single sign-on needs it."
+    )
+    oidc_issuer: str | None = Field(
+        default=None, description="The OpenID Connect provider's issuer URL. Unset: no single sign-on."
+    )
+    oidc_client_id: str | None = Field(default=None, description="Required with an issuer.")
+    oidc_client_secret: SecretStr | None = Field(default=None, description="Unset: a public client.")
+    oidc_scopes: str = Field(default="openid profile email", description="Add any that release the claims below.")
+    oidc_name_claim: str = Field(default="preferred_username", description="The user's name; failing that, `email`.")
+    oidc_clinic_claim: str = Field(default="clinic", description="The user's clinics. A dot reaches into an object.")
+    oidc_role_claim: str = Field(default="role", description="Their roles: each `ROLE` or `CLINIC:ROLE`.")
+    oidc_role_map: Annotated[dict[str, str], NoDecode, BeforeValidator(_from_json)] = Field(
+        default_factory=dict,
+        description='What the role claim\'s own values stand for, as JSON: `{"psy-staff": "North:clinician"}`. '
+        "Unset: they are read as they are.",
+    )
     cors_origins: Origins = Field(
         default_factory=list,
         description="Origins whose pages may call the API with a key, separated by commas. Unset: none.",
@@ -147,6 +180,18 @@ class Settings(ScoringSettings):
                 f"The key folder {self.key_dir} is inside the data folder, so a copy of the data could be read. "
                 "Set VOXSCREEN_KEY_DIR to a folder outside it."
             )
-        if self.s3_bucket and not (self.s3_access_key and self.s3_secret_key):
-            raise BadInput("VOXSCREEN_S3_BUCKET needs VOXSCREEN_S3_ACCESS_KEY and VOXSCREEN_S3_SECRET_KEY.")
+        if self.s3_bucket and bool(self.s3_access_key) != bool(self.s3_secret_key):
+            raise BadInput("Set both VOXSCREEN_S3_ACCESS_KEY and VOXSCREEN_S3_SECRET_KEY, or for an IAM role neither.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_single_sign_on(self) -> Self:
+        if self.oidc_issuer is None:
+            return self
+        if not (self.oidc_client_id and self.public_url):
+            raise BadInput("VOXSCREEN_OIDC_ISSUER needs VOXSCREEN_OIDC_CLIENT_ID and VOXSCREEN_PUBLIC_URL.")
+        if not re.match(r"https://|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$)", self.oidc_issuer):
+            raise BadInput("VOXSCREEN_OIDC_ISSUER must begin with https://.")
+        if wrong := [each for each in self.oidc_role_map.values() if each.rpartition(":")[2] not in get_args(Role)]:
+            raise BadInput(f"VOXSCREEN_OIDC_ROLE_MAP: {wrong[0]!r} must end in one of {', '.join(get_args(Role))}.")
         return self

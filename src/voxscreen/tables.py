@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,7 +79,7 @@ def read_text(data: bytes, *, name: str) -> str:
 def read_rows(data: bytes, *, name: str) -> list[tuple[int, list[str]]]:
     """Return the line number and the cells of each row that is not empty, of a table with no single header row."""
     text = read_text(data, name=name)
-    lines = text.splitlines()
+    lines = list(filter(None, text.splitlines()))
     separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
     return _split(text, separator, name)
 
@@ -150,15 +150,16 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 
 def _split(text: str, separator: str, name: str) -> list[tuple[int, list[str]]]:
     # An open quote swallows the rest of the file, which shows when this last line does not come out as a row.
-    reader = _reader([*io.StringIO(text, newline=""), _END], separator)
+    reader = _reader(chain(io.StringIO(text, newline=""), [_END]), separator)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        rows = [(line, cells) for line, cells in stripped if any(cells)]
     except csv.Error as error:
         problem = f"{error}. Look for a quote that is never closed."
         raise Row(name, reader.line_num, {}).error(problem, "open_quote") from error
     if rows.pop()[1] != [_END]:
         raise Row(name, rows[-1][0] + 1 if rows else 1, {}).error("a quote is never closed.", "open_quote")
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return rows
 
 
 def _column_names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]:

@@ -1,10 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import numpy as np
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.support.portal import activate_model, signed_in
+from tests.support.portal import activate_model, add_user, signed_in
 from tests.support.rows import bytes_on_disk
+from tests.support.servers import until
 from tests.support.service import both_databases
 from tests.support.speech import wav
 from tests.support.tus import BYTES, TUS, finished
@@ -20,11 +23,14 @@ BODIES = {
     "/v1/screenings/{screening_id}/confirmation": {"phq9": 3},
     "/v1/screenings/search": {"patient_ref": "private"},
     "/v1/patients/search": {"patient_ref": "private"},
+    "/v1/audit/search": {"patient_ref": "private"},
+    "/v1/users/{user_id}": {"role": "reader"},
     "/v1/session/password": {"password": "old", "new_password": "long enough to pass"},
     "/v1/clinic": {"prevalence": 0.5},
 }
 UPLOAD = "/v1/uploads/{upload_id}"
-LISTS = ("/v1/uploads", "/v1/screenings", "/v1/clinicians", "/v1/webhooks", "/v1/clinic")
+ADMINISTRATION = ("/access", "/audit", "/v1/audit", "/v1/keys", "/v1/users", "/v1/webhooks")
+LISTS = ("/v1/users", "/v1/keys", "/v1/uploads", "/v1/screenings", "/v1/clinicians", "/v1/webhooks", "/v1/clinic")
 
 
 @pytest.fixture
@@ -40,7 +46,9 @@ def ids(api, client, tmp_path):
     api.finish()
     clinician = client.post("/v1/clinicians", data={"name": "private"}, files={"audio": b"voice"}).json()
     webhook = client.post("/v1/webhooks", json={"url": f"{api.store.settings.webhook_origins[0]}/private"}).json()
-    own = {"screening_id": screening["id"], "clinician_id": clinician["id"], "webhook_id": webhook["id"]}
+    add_user(api.store, "private")
+    access = {"user_id": client.get("/v1/users").json()[0]["id"], "handle": client.key[:12]}
+    own = access | {"screening_id": screening["id"], "clinician_id": clinician["id"], "webhook_id": webhook["id"]}
     return own | {"upload_id": finished(client, b"private")[-36:], "index": 0, "model_id": "active"}
 
 
@@ -89,17 +97,32 @@ def test_no_route_shows_or_changes_what_is_another_clinics(api, client, ids):
 def test_a_reader_changes_nothing_and_only_an_admin_sets_up_the_clinic_or_sees_the_audit_trail(api, ids):
     reads = {"/v1/screenings/search", "/v1/patients/search"}
     for method, path, response in walk(api, api.client(role="reader"), ids):
-        allowed = (method == "GET" or path in reads) and path not in (
-            "/new",
-            "/v1/uploads",
-            UPLOAD,
-            "/v1/audit",
-            "/v1/webhooks",
-        )
-        assert response.status_code == (200 if allowed else 403), (method, path)
-    answers = walk(api, api.client(role="clinician"), ids)
-    refused = {path for _, path, response in answers if response.status_code == 403 and "/session" not in path}
-    assert refused == {"/v1/audit", "/v1/clinic", "/v1/webhooks", "/v1/webhooks/{webhook_id}"}
+        allowed = (method == "GET" or path in reads) and not path.startswith(("/new", "/v1/uploads", *ADMINISTRATION))
+        assert response.status_code == (200 if allowed else 403) or path == "/v1/session/clinic", (method, path)
+    for method, path, response in walk(api, api.client(role="clinician"), ids):
+        if "/session" not in path and (method, path) != ("PUT", "/v1/clinic"):
+            assert (response.status_code == 403) == path.startswith(ADMINISTRATION), (method, path)
+    assert api.client(role="clinician").put("/v1/clinic", json=BODIES["/v1/clinic"]).status_code == 403
+
+
+def test_an_auditor_reads_the_audit_trail_and_nothing_else(api, ids):
+    answers = [(path, response) for _, path, response in walk(api, api.client(role="auditor"), ids)]
+    allowed = {path for path, response in answers if response.status_code != 403} - {
+        "/v1/session",
+        "/v1/session/clinic",
+    }
+    assert allowed == {"/", "/audit", "/settings", "/v1/audit", "/v1/audit/search"}
+
+
+def test_a_long_poll_delivers_nothing_once_its_key_is_revoked(api, client):
+    address = client.submit(b"audio")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.get, address, params={"wait": 60})
+        until(lambda: len(api.app.state.parts.waiters))
+        with api.store.write() as tx:
+            accounts.revoke_key(tx, Actor("test"), client.key)
+        api.finish()
+    assert waiting.result().status_code == 401
 
 
 def test_keys_are_not_stored(api, client):

@@ -11,7 +11,7 @@ from tests.support.service import both_databases
 from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store import queue
-from voxscreen.store.tables import Delivery, now
+from voxscreen.store.tables import Delivery
 from voxscreen.store.webhooks import RETRY_DELAYS_S
 
 
@@ -31,7 +31,7 @@ def outbox(api):
 
 def make_due(api, **values):
     with api.store.write() as tx:
-        tx.execute(update(Delivery).values(due_at=now(), **values))
+        tx.execute(update(Delivery).values(due_at=tx.now(), **values))
 
 
 def last_error(client):

@@ -10,7 +10,7 @@ from tests.support.migrations import add_revision, contents
 from tests.support.service import both_databases
 from voxscreen.cli import app
 from voxscreen.doctor import examine
-from voxscreen.store.tables import Heartbeat, new_id, now
+from voxscreen.store.tables import Heartbeat, new_id
 
 NEW_TABLE = "op.create_table('new', sa.Column('id', sa.Integer))"
 
@@ -65,7 +65,9 @@ def test_a_check_names_an_empty_database_without_its_password(voxscreen, locatio
 @both_checks
 def test_a_check_leaves_an_earlier_schema_to_migrate(voxscreen, check, store, location, monkeypatch, tmp_path):
     with store.write() as tx:
-        tx.add(Heartbeat(worker_id=new_id(), host=socket.gethostname(), alive_until=now() + timedelta(1), bundle="b"))
+        tx.add(
+            Heartbeat(worker_id=new_id(), host=socket.gethostname(), alive_until=tx.now() + timedelta(1), bundle="b")
+        )
     before = contents(location)
     add_revision(monkeypatch, tmp_path, NEW_TABLE)
     code, said = voxscreen(check)

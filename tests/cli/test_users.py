@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from tests.support.deployment import Deployment
 from voxscreen.cli import app
 from voxscreen.errors import BadInput
-from voxscreen.store import users
+from voxscreen.store import sessions
 from voxscreen.store.errors import Conflict
 
 
@@ -17,8 +17,8 @@ def test_an_account_is_created_disabled_and_reset(store, location, tmp_path):
 
     password = run("create", "Anna.D'Amico@example.org", "--clinic", "North", "--role", "reader")
     name = "anna.d'amico@example.org"
-    token = users.sign_in(store, name, password)
-    assert users.holder_of(store, token).role == "reader"
+    token = sessions.sign_in(store, name, password)
+    assert sessions.holder_of(store, token).role == "reader"
     with pytest.raises(Conflict):
         run("create", name, "--clinic", "South")
     with pytest.raises(BadInput):
@@ -26,7 +26,7 @@ def test_an_account_is_created_disabled_and_reset(store, location, tmp_path):
 
     run("disable", name)
     assert re.search(f"{name} +North +reader .* disabled", run("list"))
-    assert users.holder_of(store, token) is None
-    with pytest.raises(users.WrongPassword):
-        users.sign_in(store, name, password)
-    assert users.sign_in(store, name, run("reset", name))
+    assert sessions.holder_of(store, token) is None
+    with pytest.raises(sessions.WrongPassword):
+        sessions.sign_in(store, name, password)
+    assert sessions.sign_in(store, name, run("reset", name))

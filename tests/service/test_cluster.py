@@ -102,6 +102,14 @@ def test_a_screening_erased_during_scoring_stays_erased(cluster, client, sample,
     assert {f"screenings-{item['id']}" for item in kept} <= files <= {f"screenings-{item['id']}" for item in listed}
 
 
+def test_an_erased_job_that_is_deep_in_one_step_gives_up_its_worker(cluster, client, sample):
+    address = client.submit(sample)
+    _, scorer = faults.hang(cluster, address)
+    client.delete(address).raise_for_status()
+    until(lambda: cluster.logged("Attempt given up", address))
+    assert not scorer.is_running()
+
+
 def test_a_recording_lost_from_the_vault_fails_with_its_reason(cluster, client, sample, s3):
     _, scorer = faults.hang(cluster, client.submit(sample))
     lost = client.upload(sample).json()["id"]

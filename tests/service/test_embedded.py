@@ -139,7 +139,7 @@ def test_doctor_passes_a_sound_installation_and_names_what_is_wrong(embedded, tm
     sound = embedded.run("doctor")
     verdicts = {line.split()[1]: line.split()[0] for line in sound.stdout.splitlines()}
     assert sound.returncode == 0
-    assert verdicts.keys() == {"database", "key", "rows", "storage", "broker", "workers", "gpu", "models"}
+    assert verdicts.keys() == {"database", "key", "rows", "storage", "vault", "broker", "workers", "gpu", "models"}
     assert (verdicts["workers"], verdicts["models"]) == ("ok", "warn")
     keyless = embedded.run("doctor", key_dir=tmp_path)
     assert keyless.returncode == 1
@@ -165,21 +165,12 @@ def test_a_job_survives_kill_9_and_then_a_shutdown_lets_it_finish(embedded, samp
 
 
 def test_a_full_disk_refuses_uploads_and_loses_none_that_it_accepted(sample, tmp_path):
-    with skip_if_missing():
-        own_mounts = [program("unshare"), "--map-root-user", "--mount"]
-    if subprocess.run([*own_mounts, "true"]).returncode:
-        pytest.skip("needs user namespaces, to mount a small disk")
     with Deployment(tmp_path) as deployment:
-        client, data = deployment.client(), deployment.store.settings.data_dir
-        deployment.store.engine.dispose()
-        shutil.copytree(data, tmp_path / "seed")
-        mount = 'mount -t tmpfs -o size=16m tmpfs "$0" && cp -r "$0"/../seed/. "$0" && exec "$@"'
-        deployment.start_api([*own_mounts, "sh", "-c", mount, data])
-        inside = Path(f"/proc/{deployment.api.pid}/root{data}")
+        client = deployment.client()
+        inside = faults.start_on_a_small_disk(deployment)
         address = client.submit(sample)
         _, scorer = faults.hang(deployment, address)
-        with pytest.raises(OSError, match="No space"):
-            (inside / "filler").write_bytes(bytes(2**24))
+        faults.fill(inside)
         refused = client.upload(sample)
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "5")
         scorer.resume()

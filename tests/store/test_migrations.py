@@ -71,7 +71,7 @@ def assert_append_only(store):
 def orphan_a_delivery(location):
     """As the sqlite3 shell can, since it leaves foreign keys off. The gap in the rowids closes in a rebuild."""
     with closing(sqlite3.connect(location["data_dir"] / "voxscreen.db")) as shell, shell:
-        shell.execute("UPDATE deliveries SET rowid = 7, screening_id = ?", [uuid4().hex])
+        shell.execute("UPDATE deliveries SET rowid = 7, webhook_id = ?", [uuid4().hex])
 
 
 @both_databases
@@ -104,7 +104,7 @@ def test_foreign_keys_hold_on_every_connection_after_an_upgrade(installed, open_
     with ExitStack() as held:
         for _ in range(store.engine.pool.size()):
             connection = held.enter_context(store.engine.connect())
-            connection.execute(delete(Screening))
+            connection.execute(delete(Webhook))
             assert connection.scalar(select(func.count(Delivery.id))) == 0
             connection.rollback()
 
@@ -146,7 +146,7 @@ def test_a_reference_that_was_already_broken_does_not_stop_an_upgrade(installed,
 def test_a_reference_that_was_already_broken_does_not_excuse_another(installed, open_store, later_revision):
     orphan_a_delivery(installed)
     later_revision("op.execute('DELETE FROM deliveries')", "op.execute('DELETE FROM users')")
-    with pytest.raises(VoxscreenError, match=r"would leave sessions\.user_id referring"):
+    with pytest.raises(VoxscreenError, match=r"would leave .*sessions\.user_id referring"):
         open_store()
 
 

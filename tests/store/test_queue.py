@@ -4,7 +4,7 @@ from tests.support.rows import enqueue, member, row_of
 from tests.support.service import RESULT, both_databases
 from voxscreen.store import monitoring, queue, screenings
 from voxscreen.store.screenings import Answer
-from voxscreen.worker.sweeper import sweep
+from voxscreen.worker.sweeper import recover_jobs
 
 pytestmark = both_databases
 ANSWER = Answer(result=RESULT)
@@ -33,7 +33,7 @@ def test_one_clinics_backlog_does_not_starve_another(store):
 def test_a_worker_whose_lease_ran_out_can_no_longer_write(store):
     screening = enqueue(store)
     late = claim(store, lease_s=-1)
-    sweep(store)
+    recover_jobs(store)
     current = claim(store)
     with store.write() as tx:
         assert not queue.renew(tx, late, 30, stage="scoring", fraction=0.5)
@@ -49,7 +49,7 @@ def test_a_renewed_lease_is_left_alone(store):
     held = claim(store, lease_s=-1)
     with store.write() as tx:
         assert queue.renew(tx, held, 30, stage="scoring", fraction=0.5)
-    sweep(store)
+    recover_jobs(store)
     assert row_of(store, screening).status == "running"
 
 
@@ -57,7 +57,7 @@ def test_the_third_failed_attempt_ends_the_screening_and_a_retry_starts_afresh(s
     screening = enqueue(store)
     for _ in range(3):
         assert claim(store, lease_s=-1).id == screening
-        sweep(store)
+        recover_jobs(store)
     row = row_of(store, screening)
     assert (row.status, row.error) == ("failed", "All 3 attempts failed. The worker stopped answering.")
     assert claim(store) is None

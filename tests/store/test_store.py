@@ -117,7 +117,7 @@ def test_a_worker_with_a_vault_of_its_own_is_refused(open_store, tmp_path):
         ({"database_url": "mysql://user:hunter2@127.0.0.1/x"}, "DATABASE_URL"),
         ({"database_url": "hunter2"}, "DATABASE_URL"),
         ({"database_url": "sqlite://"}, "DATABASE_URL"),
-        ({"s3_bucket": "recordings"}, "S3_ACCESS_KEY"),
+        ({"s3_bucket": "recordings", "s3_secret_key": "s"}, "S3_ACCESS_KEY"),
         ({"max_files": "hunter2"}, "MAX_FILES"),
     ],
 )

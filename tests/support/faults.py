@@ -1,13 +1,17 @@
 """Things that go wrong in a deployment. Each is brought about for as long as its `with` block lasts, then mended."""
 
 import resource
-import signal
+import shutil
+import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.deployment import Deployment, scoring_process_of
-from tests.support.servers import Postgres, Redis, until
+from tests.support.servers import Postgres, Redis, program, until
+from tests.support.service import skip_if_missing
 
 
 @contextmanager
@@ -20,12 +24,18 @@ def stopped(server: Postgres | Redis):
 
 
 @contextmanager
-def frozen(server: Redis):
-    server.process.send_signal(signal.SIGSTOP)
+def frozen(server: Postgres | Redis):
+    (parent := psutil.Process(server.process.pid)).suspend()
+    processes = [parent, *parent.children()]
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
     try:
         yield
     finally:
-        server.process.send_signal(signal.SIGCONT)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 @contextmanager
@@ -44,6 +54,25 @@ def unable_to_write(process: psutil.Process):
         yield
     finally:
         process.rlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def start_on_a_small_disk(deployment: Deployment) -> Path:
+    """Start the api with its data on a disk of 16 MiB that only it sees. Return a path by which to reach that."""
+    with skip_if_missing():
+        own_mounts = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*own_mounts, "true"]).returncode:
+        pytest.skip("needs user namespaces, to mount a small disk")
+    data = deployment.store.settings.data_dir
+    deployment.store.engine.dispose()
+    shutil.copytree(data, deployment.folder / "seed")
+    mount = 'mount -t tmpfs -o size=16m tmpfs "$0" && cp -r "$0"/../seed/. "$0" && exec "$@"'
+    deployment.start_api([*own_mounts, "sh", "-c", mount, data])
+    return Path(f"/proc/{deployment.api.pid}/root{data}")
+
+
+def fill(folder: Path) -> None:
+    with pytest.raises(OSError, match="No space"), (folder / "filler").open("ab") as file:
+        file.write(bytes(2**24))
 
 
 def kill(deployment: Deployment, process: psutil.Popen) -> None:

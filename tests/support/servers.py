@@ -1,5 +1,6 @@
 """Throwaway PostgreSQL, Redis and S3 servers on loopback, for tests and benchmarks."""
 
+import json
 import os
 import secrets
 import shutil
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -22,10 +24,35 @@ class MissingProgram(Exception):
 
 
 def program(name: str) -> str:
-    """Debian keeps PostgreSQL's programs off the PATH."""
-    if found := shutil.which(name) or max(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{name}")), default=None):
+    """Debian keeps PostgreSQL's programs, and for most users nginx, off the PATH."""
+    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or max(
+        map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{name}")), default=None
+    ):
         return found
     raise MissingProgram(f"needs the program {name}")
+
+
+def node_with(package: str) -> list[str]:
+    if not Path(os.environ.get("NODE_PATH", ""), package, "package.json").exists():
+        raise MissingProgram(f"needs the npm package {package} in NODE_PATH")
+    return [program("node")]
+
+
+def certificate(folder: Path) -> tuple[Path, Path]:
+    """One that signs itself, for `localhost` alone; and its key."""
+    paths = folder / "certificate.pem", folder / "key.pem"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -addext"
+    command = [
+        program("openssl"),
+        *options.split(),
+        "subjectAltName=DNS:localhost",
+        "-out",
+        paths[0],
+        "-keyout",
+        paths[1],
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    return paths
 
 
 def free_ports(count: int) -> list[int]:
@@ -78,6 +105,14 @@ class Server:
                 stderr=log,
             )
 
+    def wait_for_port(self) -> None:
+        def is_open() -> bool:
+            assert self.process.poll() is None, (self.folder / "log").read_text()
+            with socket.create_connection(("127.0.0.1", self.port)):
+                return True
+
+        until(is_open, ignoring=[ConnectionError])
+
     def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
         if self.process:
             self.process.send_signal(how)
@@ -108,6 +143,59 @@ class Postgres(Server):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PgBouncer(Server):
+    """Transaction pooling, with two sessions that all clients take turns in."""
+
+    user = Postgres.user
+
+    def __init__(self, postgres: Postgres) -> None:
+        super().__init__()
+        self.postgres = postgres
+
+    def start(self) -> None:
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        self.process = self.launch(program("pgbouncer"), "pgbouncer.ini")
+        self.wait_for_port()
+
+
+class Nginx(Server):
+    """`configuration` goes in the `http` block."""
+
+    def __init__(self, configuration: Callable[["Nginx"], str]) -> None:
+        super().__init__()
+        self.configuration = configuration
+        self.url = f"https://localhost:{self.port}"
+
+    def start(self) -> None:
+        self.certificate, self.key = certificate(self.folder)
+        places = "".join(f"{kind}_temp_path spool;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        (self.folder / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {places}\n"
+            f"{self.configuration(self)}\n}}"
+        )
+        self.process = self.launch(program("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr")
+        self.wait_for_port()
+
+
+class NodeServer(Server):
+    """A script beside this file. It gets its port and `options` as JSON."""
+
+    def __init__(self, script: str, package: str, **options) -> None:
+        self.command = [*node_with(package), Path(__file__).with_name(script)]
+        super().__init__()
+        self.options, self.url = options, f"http://127.0.0.1:{self.port}"
+
+    def start(self) -> None:
+        self.process = self.launch(*self.command, json.dumps({"port": self.port, **self.options}))
+        self.wait_for_port()
 
 
 class Redis(Server):

@@ -131,7 +131,7 @@ class Api:
 
 
 @contextmanager
-def running_api(store: Store):
+def running_api(store: Store, port: int = 0):
     stopping = Event()
     app = create_app(
         store, lambda: None, lambda voice: None, partial(as_wav, store.settings), stopping, read_bundle(demo.BUNDLE)
@@ -143,7 +143,7 @@ def running_api(store: Store):
         server.should_exit = True
         thread.join()
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = Thread(target=server.run, args=([listener],))
         api = Api(app, store, listener.getsockname()[1], stopping, stop)
         thread.start()
@@ -157,7 +157,7 @@ def running_api(store: Store):
 def start_api(open_store):
     """Starts an `Api` with the given settings."""
     with ExitStack() as stack:
-        yield lambda **settings: stack.enter_context(running_api(open_store(**settings)))
+        yield lambda port=0, **settings: stack.enter_context(running_api(open_store(**settings), port))
 
 
 @pytest.fixture

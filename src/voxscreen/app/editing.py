@@ -1,7 +1,7 @@
 """Lets a change to a screening depend on what its author last saw, with `ETag` and `If-Match`."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
@@ -37,6 +37,18 @@ class _Edit:
             seen = {tag.strip().removeprefix("W/") for tag in self.if_match.split(",")}
             if not seen & {"*", etag_of(screenings.get(tx, self.actor, self.screening_id, lock=True))}:
                 raise HTTPException(412, "The screening has changed since you read it. Read it again first.")
+
+    def remove(self, change: Callable[[Transaction], None]) -> None:
+        """See `Store.remove`."""
+
+        def checked(tx: Transaction) -> None:
+            self.check(tx)
+            change(tx)
+            tx.flush()
+            if row := tx.get(Screening, self.screening_id):
+                self.response.headers["ETag"] = etag_of(row)
+
+        self.service.store.remove(checked)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollec
 
 from voxscreen.app import problems
 from voxscreen.app.api import (
+    access,
     audit,
     bundles,
     clinic,
@@ -26,10 +27,10 @@ from voxscreen.app.api import (
     uploads,
     worklist,
 )
-from voxscreen.app.context import Parts, authenticate
+from voxscreen.app.context import ON_BEHALF_OF, Parts, authenticate
 from voxscreen.app.local_rates import LocalRates
 from voxscreen.app.middleware import BodyLimits, Observed, refuse_unknown_parameters
-from voxscreen.app.pages import public, views
+from voxscreen.app.pages import administration, public, views
 from voxscreen.app.playable import Decode, PlayableCopies
 from voxscreen.app.waiting import Waiters
 from voxscreen.app.webhook_delivery import delivering
@@ -61,6 +62,7 @@ def create_app(
         version=version("voxscreen"),
         docs_url=None,  # both pages load scripts from a CDN; `public` has one that does not
         redoc_url=None,
+        redirect_slashes=False,  # behind a proxy, a client would be sent to http:// and repeat its upload there
         lifespan=lambda _: delivering(store),
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
@@ -92,7 +94,7 @@ def create_app(
         CORSMiddleware,  # without credentials: another origin needs a key, and cannot use a clinician's session
         allow_origins=store.settings.cors_origins,
         allow_methods=("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"),
-        allow_headers=("Authorization", "Idempotency-Key", "If-Match", "Range", *tus.REQUEST_HEADERS),
+        allow_headers=("Authorization", "Idempotency-Key", "If-Match", ON_BEHALF_OF, "Range", *tus.REQUEST_HEADERS),
         expose_headers=("Location", "Retry-After", "Content-Range", "ETag", "X-Request-ID", *tus.RESPONSE_HEADERS),
     )
     app.mount("/static", public.FILES)
@@ -110,9 +112,15 @@ def create_app(
         clinicians,
         bundles,
         clinic,
+        access,
         audit,
         sessions,
     ):
         app.include_router(module.router, dependencies=[*closed, Depends(refuse_unknown_parameters)])
-    app.include_router(views.router, dependencies=closed)
+    for pages in (views, administration):
+        app.include_router(pages.router, dependencies=closed)
+    if store.settings.oidc_issuer:
+        from voxscreen.app.pages import sso
+
+        app.include_router(sso.router(store))
     return app

@@ -93,6 +93,8 @@ class Observed:
             return await self._app(scope, receive, send)
         this_id, started, status = secrets.token_hex(8), perf_counter(), 0
         request_id.set(this_id)
+        if scope["path"].startswith("/v1/"):
+            scope["path"] = scope["path"].removesuffix("/")
         marks = _GUARDS | {"X-Request-ID": this_id}
         if scope["path"].startswith(TUS_PATH):  # tus asks for both, of refusals too
             marks["Tus-Resumable"] = TUS_VERSION

@@ -15,7 +15,7 @@ from voxscreen.app.wording import LANGUAGES, Words, language_of, say
 from voxscreen.errors import BadInput, ModelUnavailable, VoxscreenError
 from voxscreen.logs import request_id
 from voxscreen.store.errors import Conflict, Damaged, NotFound, QueueFull, TooLarge, Unavailable
-from voxscreen.store.users import ATTEMPT_WINDOW, Throttled, WrongPassword
+from voxscreen.store.sessions import ATTEMPT_WINDOW, Throttled, WrongPassword
 
 log = logging.getLogger(__name__)
 

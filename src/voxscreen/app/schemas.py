@@ -111,13 +111,16 @@ class Screening(ScreeningSummary):
     voices: list[Voice] = Field(default=[], description="While it `needs_input`: the voices to choose from.")
     warnings: list[Caution] = Field(default=[], description="While it `needs_input`: the flaws found so far.")
     file_starts_s: list[float] = Field(default=[], description="Where each file starts on the recording's clock.")
+    has_transcript: bool = Field(default=True, description="False once its words are past their retention period.")
     followup: FollowUp = FollowUp()
+    corrected: SkipJsonSchema[bool] = Field(default=False, exclude=True)
     etag: SkipJsonSchema[str] = Field(default="", exclude=True)
 
     @classmethod
     def of(cls, tx: Transaction, row: tables.Screening) -> Self:
         screening = super().of(tx, row)
         screening.followup, screening.etag = followup.of(tx, row), etag_of(row)
+        screening.has_transcript, screening.corrected = row.has_transcript, screenings.submission_of(tx, row).corrected
         if row.status in ("done", "needs_input"):
             answer = screenings.answer_of(tx, row)
             screening.file_starts_s = answer.result.file_starts_s

@@ -6,6 +6,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from uuid import UUID
 
 import httpx
@@ -15,12 +16,13 @@ from standardwebhooks import Webhook
 from voxscreen.store import webhooks
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Delivery, now
+from voxscreen.store.tables import Delivery
 from voxscreen.store.webhooks import Endpoint
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.5
+_UNPOOLED = httpx.Limits(max_connections=None, max_keepalive_connections=0)  # or those that hang would fill the pool
 
 
 @asynccontextmanager
@@ -31,7 +33,7 @@ async def delivering(store: Store) -> AsyncIterator[None]:
         return
     # No proxy and no .netrc from the environment; the system's certificates, so that a hospital's own authority counts.
     async with (
-        httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=None) as http,
+        httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=None, limits=_UNPOOLED) as http,
         asyncio.TaskGroup() as tasks,
     ):
         watcher = tasks.create_task(_Sender(store, http).watch())
@@ -66,11 +68,11 @@ class _Sender:
         finally:
             self._busy.discard(webhook_id)
 
-    async def _post(self, delivery: Delivery, endpoint: Endpoint) -> str | None:
+    async def _post(self, delivery: Delivery, endpoint: Endpoint, sent_at: datetime) -> str | None:
         """Return what went wrong. The answer's body is never read, and a redirect never followed."""
         if not webhooks.is_allowed(endpoint.url, self._store.settings):
             return "The operator no longer allows its origin."
-        message_id, sent_at = str(delivery.id), now()
+        message_id = str(delivery.id)
         event = {"type": f"screening.{delivery.event}", "timestamp": delivery.created_at.isoformat()}
         body = json.dumps(event | {"data": {"id": str(delivery.screening_id)}})
         headers = {
@@ -95,7 +97,7 @@ class _Sender:
         with self._store.read() as tx:
             return webhooks.with_due_deliveries(tx)
 
-    def _claim(self, webhook_id: UUID) -> tuple[Delivery, Endpoint] | None:
+    def _claim(self, webhook_id: UUID) -> tuple[Delivery, Endpoint, datetime] | None:
         with self._store.write() as tx:
             return webhooks.claim(tx, webhook_id, 2 * self._timeout_s)
 

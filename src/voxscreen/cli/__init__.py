@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from voxscreen.cli import (
+    backups,
     bundles,
     clinics,
     corpus,
     export,
     keys,
+    patients,
     rollout,
     score,
     service,
@@ -28,10 +30,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, transcripts included
 )
-for module in (service, score, submit, corpus, training, export, upkeep):
+for module in (service, score, submit, corpus, training, export, upkeep, backups):
     app.add_typer(module.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(users.app, name="users")
+app.add_typer(patients.app, name="patients")
 app.add_typer(clinics.app, name="clinics")
 bundles.app.add_typer(rollout.app)
 bundles.app.add_typer(validation.app)

@@ -1,4 +1,4 @@
-"""`voxscreen clinics`: each clinic's language."""
+"""`voxscreen clinics`: the clinics, and what each has set."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,28 +9,59 @@ from voxscreen.cli.common import Language, clinic_named, open_store, operator, p
 if TYPE_CHECKING:
     from voxscreen.store.store import Store
 
-app = typer.Typer(help="List clinics, and set their language.", no_args_is_help=True)
+app = typer.Typer(help="List, set up, rename and remove clinics.", no_args_is_help=True)
 
 
 @app.command("set")
-def set_language(
+def set_up(
     name: Annotated[str, typer.Argument(help="The clinic's name. It is made if it is new.")],
     language: Language = None,
     no_language: Annotated[
         bool, typer.Option("--no-language", help="Use the bundle activated last, or the demo.")
     ] = False,
+    patient_system: Annotated[str | None, typer.Option(help="In FHIR, the system of its patient references.")] = None,
+    encounter_system: Annotated[str | None, typer.Option(help="And of its encounters. Empty: the default.")] = None,
 ) -> None:
-    """Set the language of a clinic's uploads. Where no bundle is active for it, they are collected."""
+    """Set a clinic's language or FHIR systems. Where no bundle is active for the language, uploads are collected."""
     from dataclasses import replace
 
     from voxscreen.store import accounts
 
-    if bool(language) == no_language:
-        raise typer.BadParameter("Give either --language or --no-language.")
+    given = {"patient_system": patient_system, "encounter_system": encounter_system}
+    systems = {key: system or None for key, system in given.items() if system is not None}
+    if (language and no_language) or not (language or no_language or systems):
+        raise typer.BadParameter("Give either --language or --no-language, or a system.")
     store = open_store()
     with store.write() as tx:
-        accounts.set_language(tx, replace(operator(), clinic_id=clinic_named(tx, name).id), language)
+        actor = replace(operator(), clinic_id=clinic_named(tx, name).id)
+        if language or no_language:
+            accounts.set_language(tx, actor, language)
+        if systems:
+            accounts.set_systems(tx, actor, **systems)
     print_clinics(store)
+
+
+@app.command()
+def rename(name: str, new_name: str) -> None:
+    """Give a clinic another name. Its id, keys, users and screenings stay."""
+    from voxscreen.store import accounts
+
+    store = open_store()
+    with store.write() as tx:
+        accounts.rename_clinic(tx, operator(), accounts.find_clinic(tx, name), new_name)
+    print_clinics(store)
+    if store.settings.oidc_issuer:
+        typer.echo("If the claims of single sign-on give the earlier name, change it there too.")
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Remove a clinic that has no screenings, uploads or voices. Its keys and its users' roles in it end."""
+    from voxscreen.store import accounts
+
+    with open_store().write() as tx:
+        accounts.remove_clinic(tx, operator(), accounts.find_clinic(tx, name))
+    typer.echo("Removed.")
 
 
 @app.command("list")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voxscreen.choices import PatientSpeech
+from voxscreen.choices import PatientSpeech, Role
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -33,6 +33,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 BundleId = Annotated[str, typer.Argument(metavar="ID", help="A bundle's id or name.")]
 OneClinic = Annotated[str | None, typer.Option("--clinic", help="Only this clinic. Default: every clinic.")]
 Force = Annotated[bool, typer.Option("--force", help="Activate it even if it does not beat chance.")]
+RoleOption = Annotated[
+    Role,
+    typer.Option(
+        help="A reader reads; a clinician also uploads, reviews and erases; an admin also sets up the clinic. "
+        "An auditor reads only the audit trail."
+    ),
+]
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in UTC, which is included.")]
 PatientLabel = Annotated[str, typer.Option(help="The patient's name in the turns, if it is not `patient`.")]
 
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from voxscreen.choices import Role
-from voxscreen.cli.common import clinic_named, open_store, operator, print_table
+from voxscreen.cli.common import RoleOption, clinic_named, open_store, operator, print_table
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -13,10 +12,7 @@ app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True
 @app.command()
 def create(
     clinic: Annotated[str, typer.Option(help="The clinic's name. It is made if it is new.")],
-    role: Annotated[
-        Role,
-        typer.Option(help="A reader only reads; a clinician also uploads and erases; an admin also sees the audit."),
-    ] = "clinician",
+    role: RoleOption = "clinician",
     label: Annotated[str, typer.Option(help="Who or what holds the key.")] = "",
 ) -> None:
     """Print a new key. It cannot be shown again."""
@@ -45,6 +41,5 @@ def revoke(key: Annotated[str, typer.Argument(help="The key, or its first charac
     """Stop a key from working, at once."""
     from voxscreen.store import accounts
 
-    with open_store().write() as tx:
-        accounts.revoke_key(tx, operator(), key)
+    open_store().remove(lambda tx: accounts.revoke_key(tx, operator(), key))
     typer.echo("Revoked.")

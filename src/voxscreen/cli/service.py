@@ -26,7 +26,8 @@ def demo(port: Port = 8000) -> None:
 
     with listen("127.0.0.1", port) as listener, TemporaryDirectory(prefix="voxscreen-demo-") as folder:
         own = {"data_dir": Path(folder, "data"), "key_dir": Path(folder, "keys"), "log_level": "WARNING"}
-        store = Store(Settings().model_copy(update=own | dict.fromkeys(("database_url", "broker_url", "s3_bucket"))))
+        unset = ("database_url", "broker_url", "s3_bucket", "oidc_issuer", "public_url")
+        store = Store(Settings().model_copy(update=own | {"local_accounts": True} | dict.fromkeys(unset)))
         password = users.new_password()
         with store.write() as tx:
             clinic = accounts.ensure_clinic(tx, "demo")

@@ -1,11 +1,12 @@
 """`voxscreen migrate`, `doctor`, `rotate-master-key` and `audit`."""
 
 import json
+from datetime import UTC, timedelta
 from typing import Annotated
 
 import typer
 
-from voxscreen.cli.common import open_store, operator
+from voxscreen.cli.common import Day, clinic_id_of, open_store, operator
 from voxscreen.errors import VoxscreenError
 
 app = typer.Typer()
@@ -56,14 +57,29 @@ def rotate_master_key() -> None:
 @app.command()
 def audit(
     clinic: Annotated[str | None, typer.Option(help="Default: the entries about the installation itself.")] = None,
-    limit: Annotated[int, typer.Option(min=1)] = 1000,
+    everything: Annotated[bool, typer.Option("--all", help="Of every clinic too, and without a limit.")] = False,
+    patient: Annotated[str | None, typer.Option(help="About this reference's screenings, in every clinic.")] = None,
+    actor: Annotated[str | None, typer.Option(help="By this user or key, in every clinic.")] = None,
+    since: Day = None,
+    until: Day = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Default: 1000.")] = None,
 ) -> None:
     """Print the audit trail as lines of JSON, newest first."""
-    from voxscreen.store import accounts
-    from voxscreen.store.audit import trail
+    from sqlalchemy import select
 
-    with open_store().read() as tx:
-        entries = trail(tx, None if clinic is None else accounts.find_clinic(tx, clinic).id, limit=limit)
-    for entry in entries:
-        fields = {"created_at": entry.created_at.isoformat(), "actor": entry.actor, "action": entry.action}
-        typer.echo(json.dumps(fields | {"subject": entry.subject}, default=str))
+    from voxscreen.store import trail
+    from voxscreen.store.tables import Clinic
+
+    store = open_store()
+    is_wide = clinic is None and (everything or patient is not None or actor or since or until)
+    first, last = (day and day.replace(tzinfo=UTC) for day in (since, until and until + timedelta(days=1)))
+    wanted = trail.Wanted(None if is_wide else [clinic_id_of(store, clinic)], None, patient, actor, first, last)
+    with store.snapshot() as tx:
+        names = {row.id: row.name for row in tx.scalars(select(Clinic))}
+        for number, entry in enumerate(trail.whole(tx, wanted)):
+            if number == (limit or (None if everything else 1000)):
+                typer.echo("There are older entries. Raise --limit, or use --all.", err=True)
+                break
+            typer.echo(
+                json.dumps(entry.model_dump(mode="json") | {"clinic": entry.clinic_id and names[entry.clinic_id]})
+            )

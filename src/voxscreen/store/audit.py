@@ -1,11 +1,8 @@
 """Who did what to which record. Entries hold ids only, so they can outlive an erasure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 from uuid import UUID
-
-from sqlalchemy import select
 
 from voxscreen.choices import Role
 from voxscreen.store.database import Transaction
@@ -27,18 +24,28 @@ Action = Literal[
     "consent_withdrawn",
     "exported",
     "erased",
+    "expired",
     "audio_expired",
+    "transcript_expired",
+    "patient_exported",
     "voice_enrolled",
     "voice_erased",
     "key_created",
     "key_revoked",
     "user_created",
     "user_disabled",
+    "user_enabled",
+    "user_added",
+    "user_removed",
+    "role_changed",
     "password_set",
     "password_refused",
     "signed_in",
     "prevalence_set",
     "language_set",
+    "systems_set",
+    "clinic_renamed",
+    "clinic_removed",
     "webhook_added",
     "webhook_removed",
     "bundle_activated",
@@ -48,7 +55,11 @@ Action = Literal[
     "bundle_removed",
     "bundle_refitted",
     "master_key_rotated",
+    "backed_up",
+    "restored",
 ]
+
+USER_PREFIX = "user:"
 
 
 @dataclass(frozen=True)
@@ -58,19 +69,9 @@ class Actor:
     name: str
     clinic_id: UUID | None = None
     role: Role = "admin"
+    on_behalf_of: str | None = None
 
 
 def record(tx: Transaction, actor: Actor, action: Action, subject: UUID | None = None) -> None:
-    tx.add(AuditEntry(clinic_id=actor.clinic_id, actor=actor.name, action=action, subject=subject))
-
-
-def trail(
-    tx: Transaction, clinic_id: UUID | None, *, subject: UUID | None = None, before: UUID | None = None, limit: int
-) -> Sequence[AuditEntry]:
-    """A clinic's entries, or without a clinic those about the installation; newest first."""
-    query = select(AuditEntry).where(AuditEntry.clinic_id == clinic_id).order_by(AuditEntry.id.desc()).limit(limit)
-    if subject:
-        query = query.where(AuditEntry.subject == subject)
-    if before:
-        query = query.where(AuditEntry.id < before)
-    return tx.scalars(query).all()
+    who = {"clinic_id": actor.clinic_id, "actor": actor.name, "on_behalf_of": actor.on_behalf_of}
+    tx.add(AuditEntry(**who, action=action, subject=subject))

@@ -12,6 +12,8 @@ from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store.errors import Damaged, Unavailable
 
+_PROBE = "probe"
+
 
 class Blob(Protocol):
     """An open file."""
@@ -110,15 +112,18 @@ class Bucket:
         import boto3  # a quarter of a second that a local vault need not pay
         from botocore.config import Config
 
-        assert settings.s3_access_key and settings.s3_secret_key
         self._bucket = settings.s3_bucket
         session = boto3.Session(
-            aws_access_key_id=settings.s3_access_key.get_secret_value(),
-            aws_secret_access_key=settings.s3_secret_key.get_secret_value(),
+            aws_access_key_id=settings.s3_access_key.get_secret_value() if settings.s3_access_key else None,
+            aws_secret_access_key=settings.s3_secret_key.get_secret_value() if settings.s3_secret_key else None,
             region_name=settings.s3_region,
         )
         # Another mode of defaults, if the environment named one, would ask the cloud's metadata service for its region.
         config = Config(connect_timeout=5, retries={"mode": "standard"}, defaults_mode="legacy")
+        # Over HTTPS, boto3's own checksums come in a trailer, which several S3 servers refuse. Our cipher has its own.
+        config = config.merge(
+            Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
+        )
         try:
             self._client = session.client("s3", endpoint_url=settings.s3_endpoint_url, config=config)
         except ValueError as error:
@@ -141,9 +146,15 @@ class Bucket:
             try:
                 return self._client.get_object(Bucket=self._bucket, Key=name, Range=f"bytes={start}-")["Body"]
             except self._client.exceptions.ClientError as error:
-                if error.response["Error"]["Code"] != "InvalidRange":
-                    raise
-                return io.BytesIO()
+                if (code := error.response["Error"]["Code"]) == "InvalidRange":
+                    return io.BytesIO()
+                if code == "AccessDenied" and self._may_read():  # without ListBucket, S3 says so of a missing key
+                    raise _missing(name) from None
+                raise
+
+    def _may_read(self) -> bool:
+        self.put(_PROBE, io.BytesIO(b"probe"))
+        return self._client.get_object(Bucket=self._bucket, Key=_PROBE)["Body"].read() == b"probe"
 
     @contextmanager
     def translating_errors(self, name: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import select, update
 
@@ -9,7 +10,7 @@ from voxscreen.bundle import Bundle, Description, OutsideEvaluation, read_evalua
 from voxscreen.errors import BadInput
 from voxscreen.store import files
 from voxscreen.store.database import Transaction
-from voxscreen.store.errors import Conflict, NotFound
+from voxscreen.store.errors import Conflict, Damaged, NotFound
 from voxscreen.store.store import Store
 from voxscreen.store.tables import Assignment, StoredBundle, new_id
 from voxscreen.store.vault import BLOCK, Layout, Spool, VaultFile
@@ -19,13 +20,16 @@ _RESERVED = re.compile("[0-9a-f]{16}|active|none")
 
 
 def add(store: Store, bundle: Bundle, alias: str | None = None) -> None:
-    """Copy the bundle's files into the vault, unless it is there already. Evaluations beside it are attached."""
+    """Copy the bundle's files into the vault, unless they are there and sound. Evaluations beside it are attached."""
     with store.read() as tx:
         _check_alias(tx, alias, bundle.id)
         known = tx.scalar(select(StoredBundle).where(StoredBundle.name == bundle.id))
+        file = None
+        with suppress(Damaged):
+            file = known and file_of(tx, known)
     outside = read_evaluations(bundle.folder, bundle.id)
-    if known is None:
-        _copy(store, bundle)
+    if not (file and file.is_sound(store.blobs)):
+        _copy(store, bundle, known)
     with store.write() as tx:
         row = find(tx, bundle.id)
         row.alias = alias or row.alias
@@ -65,8 +69,8 @@ def _check_alias(tx: Transaction, alias: str | None, bundle_id: str) -> None:
         raise Conflict(f"Another bundle is named {alias!r}.")
 
 
-def _copy(store: Store, bundle: Bundle) -> None:
-    row = StoredBundle(
+def _copy(store: Store, bundle: Bundle, known: StoredBundle | None) -> None:
+    row = known or StoredBundle(
         id=new_id(),
         name=bundle.id,
         demo=bundle.demo,

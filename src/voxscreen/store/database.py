@@ -2,21 +2,25 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, select
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, undefer
 
 from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
+from voxscreen.store import clock
 from voxscreen.store.crypto import Key, Keyring
-from voxscreen.store.errors import Damaged
+from voxscreen.store.errors import Damaged, DiskFull, Unavailable
 from voxscreen.store.tables import KEYED_TABLES, Installation, Keyed
 
 Value = TypeVar("Value", bound=BaseModel)
+
+BUSY_TIMEOUT_S = 30
 
 
 class Transaction(Session):
@@ -25,6 +29,9 @@ class Transaction(Session):
     def __init__(self, engine: Engine, keyring: Keyring) -> None:
         super().__init__(engine, expire_on_commit=False)
         self.keyring = keyring
+
+    def now(self) -> datetime:
+        return clock.now(self.connection())
 
     def give_key(self, row: Keyed, key: Key) -> None:
         """Store `key` in `row` under the current master key. The lock makes a rotation wait for this transaction."""
@@ -58,6 +65,27 @@ class Transaction(Session):
                     yield f"{row.__tablename__} {row.id}"
 
 
+@contextmanager
+def transaction(engine: Engine, keyring: Keyring) -> Iterator[Transaction]:
+    """Commits on leaving, unless there is an exception."""
+    try:
+        with Transaction(engine, keyring) as tx, tx.begin():
+            yield tx
+    except exc.TimeoutError as error:
+        raise Unavailable("The database is too busy to answer.") from error
+    except (exc.IntegrityError, exc.DataError):
+        raise  # a bug of ours, and its message may quote a value
+    except exc.DBAPIError as error:
+        is_full = getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        kind = DiskFull if is_full else Unavailable
+        raise kind(f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error
+
+
+def for_migrating(engine: Engine) -> Engine:
+    """Dispose of the engine afterwards. SQLite ignores this pragma inside a transaction."""
+    return engine.execution_options(sqlite_begin=["PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"], unhurried=True)
+
+
 def _open(row: Keyed, key: Key, sealed: object, context: str) -> bytes:
     if isinstance(sealed, bytes):  # SQLite lets a column hold any type
         with suppress(Damaged):
@@ -70,13 +98,14 @@ def connect(settings: Settings) -> Engine:
     url = _url(settings)
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 10}
     if url.get_backend_name() == "postgresql":
-        limits = {"connect_timeout": "5", "tcp_user_timeout": "15000"}
-        engine = create_engine(url.set(query=limits | dict(url.query)), pool_pre_ping=True, **options)
-        event.listen(engine, "connect", _prepare_postgresql)
+        from voxscreen.store import postgresql
+
+        engine = postgresql.connect(url, **options)
     else:
-        engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **options)
+        engine = create_engine(url, connect_args={"timeout": BUSY_TIMEOUT_S, "isolation_level": None}, **options)
         event.listen(engine, "connect", _prepare_sqlite)
         event.listen(engine, "begin", _begin_sqlite)
+    event.listen(engine, "begin", clock.forget)
     return engine
 
 
@@ -93,11 +122,6 @@ def _url(settings: Settings) -> URL:
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(drivername="sqlite")
     raise refusal
-
-
-def _prepare_postgresql(connection: Any, _: object) -> None:
-    connection.execute("SET idle_in_transaction_session_timeout = '60s'")  # frees the locks of a frozen process
-    connection.commit()
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -23,6 +23,10 @@ class Unavailable(VoxscreenError):
     """The database or the vault cannot be used now. The same call may work later."""
 
 
+class DiskFull(Unavailable):
+    """SQLite cannot write."""
+
+
 class KeyUnavailable(Unavailable):
     """A master key is missing or wrong."""
 

@@ -1,10 +1,10 @@
 """Writes the screenings that have consent and a label as a manifest corpus: a speaker is a patient."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from shutil import copyfileobj
 from uuid import UUID
 
 import filetype
@@ -46,12 +46,7 @@ def export(store: Store, actor: Actor, folder: Path, wanted: Wanted) -> Summary:
         raise BadInput(f"A corpus has one language, and these are in {', '.join(languages)}. Choose with --language.")
     people = same_people(patients)
     with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise BadInput(
-                f"{folder} is not empty. Export to a new folder, so that no withdrawn recording stays in it."
-            )
-        folder.chmod(0o700)
+        new_folder(folder, "so that no withdrawn recording stays in it")
         for speaker, visits in patients.items():
             sexes = {visit.submission.sex for visit in visits} - {None}
             person = {"person": people.get(speaker), "sex": sexes.pop() if len(sexes) == 1 else None}
@@ -68,6 +63,24 @@ def export(store: Store, actor: Actor, folder: Path, wanted: Wanted) -> Summary:
             _write_table(folder / LEFT_OUT, ("screening", "reason"), summary.left_out.items())
             _write_table(folder / MANIFEST, list(rows[0]), (list(row.values()) for row in rows))
     return summary
+
+
+def new_folder(folder: Path, why: str) -> None:
+    """Make it if need be, and close it to other accounts."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty. Take a new folder, {why}.")
+    folder.chmod(0o700)
+
+
+def write_recording(blocks: Iterator[bytes], stem: Path) -> Path:
+    """Its content gives it an extension."""
+    head = next(blocks, b"")
+    path = stem.with_name(f"{stem.name}.{(head and filetype.guess_extension(head)) or 'audio'}")
+    with path.open("wb") as copy:
+        copy.write(head)
+        copy.writelines(blocks)
+    return path
 
 
 def _released(store: Store, actor: Actor, visits: list[Visit]) -> list[Visit]:
@@ -92,12 +105,9 @@ def _copy(store: Store, visit: Visit, folder: Path, speaker: str, summary: Summa
             (folder / speaker).mkdir(exist_ok=True)
             for index, part in enumerate(visit.recording.layout.named("audio")):
                 if index in turns or not turns:
-                    stem, source = f"{speaker}/{visit.id}-{index + 1}", reader.part(part)
-                    head = source.read(BLOCK)
-                    name = f"{stem}.{filetype.guess_extension(head) or 'audio'}"
-                    with (folder / name).open("wb") as copy:
-                        copy.write(head)
-                        copyfileobj(source, copy)
+                    stem = f"{speaker}/{visit.id}-{index + 1}"
+                    written = write_recording(iter(partial(reader.part(part).read, BLOCK), b""), folder / stem)
+                    name = f"{speaker}/{written.name}"
                     if turns:
                         _write_table(folder / f"{stem}.csv", ("start", "end", "speaker"), turns[index])
                     rows.append(_row(visit, speaker, name, f"{stem}.csv" if turns else None))

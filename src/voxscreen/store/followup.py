@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
@@ -15,7 +15,7 @@ from voxscreen.store import audit, screenings, webhooks
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, Damaged
-from voxscreen.store.tables import Score, Screening, now
+from voxscreen.store.tables import Score, Screening
 
 Assessment = Literal["positive", "negative", "indeterminate"]
 Diagnosis = Literal["depression", "no_depression"]
@@ -28,7 +28,12 @@ class Signed(BaseModel):
     """Who recorded something, and when."""
 
     by: str = Field(description="The actor, as in the audit trail.")
+    on_behalf_of: str | None = Field(default=None, description="The clinician for whom a portal said that it acted.")
     at: datetime
+
+    @property
+    def author(self) -> str:
+        return self.on_behalf_of or self.by
 
 
 class NewReview(BaseModel, extra="forbid"):
@@ -125,7 +130,7 @@ def review(tx: Transaction, actor: Actor, screening_id: UUID, new: NewReview) ->
     row.reviewed = True
     tx.execute(update(Score).where(Score.screening_id == row.id, Score.shown).values(overridden=overrides(new, row)))
     webhooks.announce(tx, row, "reviewed")
-    return _change(tx, actor, row, "reviewed", review=Review(**dict(new), by=actor.name, at=now()))
+    return _change(tx, actor, row, "reviewed", review=Review(**dict(new), **_signature(tx, actor)))
 
 
 def overrides(review: NewReview | None, row: Screening) -> bool | None:
@@ -137,17 +142,17 @@ def begin(tx: Transaction, row: Screening, *, actor: Actor, new: NewConfirmation
     """Record what is known with the upload already, as it is for an old recording."""
     if new:
         row.labelled = True
-        _change(tx, actor, row, "confirmed", confirmation=Confirmation(**dict(new), by=actor.name, at=now()))
+        _change(tx, actor, row, "confirmed", confirmation=Confirmation(**dict(new), **_signature(tx, actor)))
     if consent:
         row.consented = True
-        _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()))
+        _change(tx, actor, row, "consent_given", consent=Signed(**_signature(tx, actor)))
 
 
 def confirm(tx: Transaction, actor: Actor, screening_id: UUID, new: NewConfirmation | None) -> FollowUp:
     """Record a confirmation, or with None take one back."""
     row = screenings.get_done(tx, actor, screening_id, lock=True)
     row.labelled = new is not None
-    confirmation = Confirmation(**dict(new), by=actor.name, at=now()) if new else None
+    confirmation = Confirmation(**dict(new), **_signature(tx, actor)) if new else None
     return _change(tx, actor, row, "confirmed" if new else "confirmation_removed", confirmation=confirmation)
 
 
@@ -165,7 +170,7 @@ def give_consent(tx: Transaction, actor: Actor, screening_id: UUID) -> FollowUp:
     if not row.has_audio:
         raise Conflict("The recording has been deleted, so there is nothing left to consent to.", "recording_deleted")
     row.consented = True
-    return _change(tx, actor, row, "consent_given", consent=Signed(by=actor.name, at=now()), consent_withdrawn=None)
+    return _change(tx, actor, row, "consent_given", consent=Signed(**_signature(tx, actor)), consent_withdrawn=None)
 
 
 def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole_patient: bool) -> None:
@@ -175,9 +180,10 @@ def withdraw_consent(tx: Transaction, actor: Actor, screening_id: UUID, *, whole
     query = select(Screening).where(which, Screening.consented).order_by(Screening.id).with_for_update()
     for row in tx.scalars(query.execution_options(populate_existing=True)).all():
         row.consented = False
+        webhooks.announce(tx, row, "consent_withdrawn")
         try:
             _change(
-                tx, actor, row, "consent_withdrawn", consent=None, consent_withdrawn=Signed(by=actor.name, at=now())
+                tx, actor, row, "consent_withdrawn", consent=None, consent_withdrawn=Signed(**_signature(tx, actor))
             )
         except Damaged:  # the flag alone decides what is kept and exported
             audit.record(tx, actor, "consent_withdrawn", row.id)
@@ -193,6 +199,10 @@ def _change(tx: Transaction, actor: Actor, row: Screening, action: audit.Action,
     tx.seal(row, "followup", changed)
     audit.record(tx, actor, action, row.id)
     return changed
+
+
+def _signature(tx: Transaction, actor: Actor) -> dict[str, Any]:
+    return {"by": actor.name, "on_behalf_of": actor.on_behalf_of, "at": tx.now()}
 
 
 def _entry(signed: Signed | None) -> dict[str, object] | None:

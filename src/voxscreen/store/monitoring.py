@@ -7,17 +7,23 @@ from sqlalchemy import Row, delete, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from voxscreen.store.database import Transaction
-from voxscreen.store.tables import UNFINISHED, Heartbeat, Screening, Status, Tally, now
+from voxscreen.store.tables import UNFINISHED, Heartbeat, Screening, Status, Tally
 
 OPEN: tuple[Status, ...] = (*UNFINISHED, "needs_input")
 
 
 def living_workers(tx: Transaction) -> Sequence[Heartbeat]:
-    return tx.scalars(select(Heartbeat).where(Heartbeat.alive_until > now())).all()
+    return tx.scalars(select(Heartbeat).where(Heartbeat.alive_until > tx.now())).all()
 
 
 def forget_dead_workers(tx: Transaction) -> None:
-    tx.execute(delete(Heartbeat).where(Heartbeat.alive_until <= now()))
+    tx.execute(delete(Heartbeat).where(Heartbeat.alive_until <= tx.now()))
+
+
+def touch(tx: Transaction) -> datetime:
+    """Write something, as a worker must to renew its lease, and return the time."""
+    add(tx, "lease_checks", "")
+    return tx.now()
 
 
 def add(tx: Transaction, name: str, label: str, amount: float = 1) -> None:

@@ -12,7 +12,7 @@ from voxscreen.store.database import Transaction
 from voxscreen.store.jobs import COLLECTOR, MAX_ATTEMPTS, Job, job_of
 from voxscreen.store.rollout import Rollout
 from voxscreen.store.screenings import Answer
-from voxscreen.store.tables import Clinic, Screening, now
+from voxscreen.store.tables import Clinic, Screening
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def claim(tx: Transaction, lease_s: float) -> Claim | None:
     query = (
         select(Screening, Clinic)
         .join(Clinic)
-        .where(Screening.status == "queued", Screening.due_at <= now())
+        .where(Screening.status == "queued", Screening.due_at <= tx.now())
         .order_by(Clinic.served_at, Screening.id)
         .limit(1)
         .with_for_update(skip_locked=True, of=Screening)
@@ -36,8 +36,8 @@ def claim(tx: Transaction, lease_s: float) -> Claim | None:
     if (found := tx.execute(query).first()) is None:
         return None
     row, clinic = found
-    clinic.served_at = now()
-    row.status, row.attempt, row.due_at = "running", row.attempt + 1, now() + timedelta(seconds=lease_s)
+    clinic.served_at = tx.now()
+    row.status, row.attempt, row.due_at = "running", row.attempt + 1, tx.now() + timedelta(seconds=lease_s)
     return Claim(row.id, row.attempt)
 
 
@@ -54,7 +54,7 @@ def job_for(tx: Transaction, claim: Claim) -> Job | None:
 def renew(tx: Transaction, claim: Claim, lease_s: float, *, stage: str | None, fraction: float) -> bool:
     """Extend the lease and show progress. False if the claim no longer stands."""
     if row := _held(tx, claim):
-        row.stage, row.fraction, row.due_at = stage, fraction, now() + timedelta(seconds=lease_s)
+        row.stage, row.fraction, row.due_at = stage, fraction, tx.now() + timedelta(seconds=lease_s)
     return row is not None
 
 
@@ -85,7 +85,7 @@ def fail(tx: Transaction, claim: Claim, reason: str) -> None:
     row.failures += 1
     monitoring.add(tx, "failed_attempts", "")
     if row.failures < MAX_ATTEMPTS:
-        _put_back(row, 0)
+        _put_back(tx, row, 0)
     else:
         row.error = f"All {MAX_ATTEMPTS} attempts failed. {reason}"
         screenings.conclude(tx, row, None)
@@ -94,12 +94,12 @@ def fail(tx: Transaction, claim: Claim, reason: str) -> None:
 def release(tx: Transaction, claim: Claim, *, delay_s: float) -> None:
     """Queue the screening again without counting the attempt, when it was not the job that went wrong."""
     if row := _held(tx, claim):
-        _put_back(row, delay_s)
+        _put_back(tx, row, delay_s)
 
 
 def recover(tx: Transaction) -> Claim | None:
     """Fail one attempt whose lease has run out, and return it."""
-    expired = select(Screening).where(Screening.status == "running", Screening.due_at < now())
+    expired = select(Screening).where(Screening.status == "running", Screening.due_at < tx.now())
     if (row := tx.scalar(expired.limit(1).with_for_update(skip_locked=True))) is None:
         return None
     lost = Claim(row.id, row.attempt)
@@ -112,5 +112,5 @@ def _held(tx: Transaction, claim: Claim) -> Screening | None:
     return tx.scalar(select(Screening).where(*ours).with_for_update())
 
 
-def _put_back(row: Screening, delay_s: float) -> None:
-    row.status, row.stage, row.fraction, row.due_at = "queued", None, 0, now() + timedelta(seconds=delay_s)
+def _put_back(tx: Transaction, row: Screening, delay_s: float) -> None:
+    row.status, row.stage, row.fraction, row.due_at = "queued", None, 0, tx.now() + timedelta(seconds=delay_s)

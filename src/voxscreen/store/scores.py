@@ -51,7 +51,7 @@ def add(tx: Transaction, screening: Screening, result: Result, workings: Working
     tx.give_key(row, Key.generate())
     tx.seal(row, "finding", Finding(mean_logit=result.mean_logit, marks=workings.marks if workings else None))
     if workings and screening.has_audio:
-        tx.seal(row, "workings", workings)
+        tx.seal(row, "workings", workings if screening.has_transcript else _without_transcripts(workings))
     tx.add(row)
     return row
 
@@ -71,7 +71,7 @@ def workings_of(tx: Transaction, row: Score) -> Workings:
 def moments_of(tx: Transaction, score_id: UUID) -> Workings:
     """Without the transcripts, which are the bulk."""
     row = tx.get(Score, score_id)
-    return workings_of(tx, row).model_copy(update={"heard": {}}) if row else Workings()
+    return _without_transcripts(workings_of(tx, row)) if row else Workings()
 
 
 def all_workings(tx: Transaction, screening: Screening) -> Workings:
@@ -88,6 +88,16 @@ def drop_workings(tx: Transaction, screening: Screening) -> None:
     """The recording is being deleted."""
     tx.execute(update(Score).where(Score.screening_id == screening.id).values(workings=None))
     tx.execute(delete(ShadowJob).where(ShadowJob.screening_id == screening.id))
+
+
+def drop_transcripts(tx: Transaction, screening: Screening) -> None:
+    for row in tx.scalars(select(Score).where(Score.screening_id == screening.id, Score.workings.is_not(None))):
+        with suppress(Damaged):
+            tx.seal(row, "workings", _without_transcripts(workings_of(tx, row)))
+
+
+def _without_transcripts(workings: Workings) -> Workings:
+    return workings.model_copy(update={"heard": {}})
 
 
 def forget(tx: Transaction, screening: Screening) -> None:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
-from typing import Annotated, TypedDict, Unpack
+from datetime import datetime
+from typing import Annotated, Literal, TypedDict, Unpack
 from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, Field
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import undefer
 
 from voxscreen.choices import PatientSpeech
@@ -18,9 +18,9 @@ from voxscreen.store import audit, digests, files, monitoring, scores, uploads, 
 from voxscreen.store.accounts import clinic_of, lock_clinic
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
-from voxscreen.store.errors import Conflict, Damaged, KeyUnavailable, NotFound, QueueFull
+from voxscreen.store.errors import Conflict, Damaged, NotFound, QueueFull
 from voxscreen.store.store import Store
-from voxscreen.store.tables import UNFINISHED, Screening, SpentKey, Status, first_id, new_id, now
+from voxscreen.store.tables import UNFINISHED, Screening, SpentKey, Status, first_id, new_id
 from voxscreen.store.vault import Layout, Spool, VaultFile
 from voxscreen.turns.turn import LATEST_S
 from voxscreen.visit import NewFacts, VisitFacts, instant
@@ -41,6 +41,7 @@ class Submission(VisitFacts):
     fingerprint: str
     uploads_fingerprint: str | None = Field(default=None, description="With resumable uploads' ids for their bytes.")
     once: bool = Field(default=False, description="Whether its idempotency key outlives an erasure.")
+    corrected: bool = Field(default=False, description="Whether what FHIR states was changed once it was final.")
     patient_speech: PatientSpeech = "auto"
     turns: list[_StoredTurn] | None = None
     clinician_id: UUID | None = None
@@ -72,7 +73,8 @@ def create(
 ) -> UUID:
     """Queue a screening, or return the one that `idempotency_key` made before. `follow_up` adds to a new one."""
     submission.once = (idempotency_key or "").startswith(ONCE)
-    uploaded = now()
+    with store.read() as tx:
+        uploaded = tx.now()
     row = Screening(id=new_id(uploaded), created_at=uploaded, clinic_id=actor.clinic_id)
     try:
         with files.keeping(store, row, spool) as tx:
@@ -199,7 +201,11 @@ def recorded(row: Screening, submission: Submission) -> datetime:
 
 def correct(tx: Transaction, actor: Actor, screening_id: UUID, facts: NewFacts) -> Screening:
     row = get(tx, actor, screening_id, lock=True)
-    submission = submission_of(tx, row).model_copy(update=facts.model_dump(exclude_unset=True))
+    before = submission_of(tx, row)
+    submission = before.model_copy(update=facts.model_dump(exclude_unset=True))
+    stated = ("patient_ref", "recorded_at", "encounter")
+    is_changed = any(getattr(submission, name) != getattr(before, name) for name in stated)
+    submission.corrected |= is_changed and bool(row.reviewed or row.labelled)
     index_patient(tx, row, submission.patient_ref)
     tx.seal(row, "submission", submission)
     audit.record(tx, actor, "corrected", row.id)
@@ -246,7 +252,7 @@ def name_patient(tx: Transaction, actor: Actor, screening_id: UUID, voice_ids: C
             voice.role, voice.name = "patient" if is_patient else "other", None
     tx.seal(row, "submission", submission_of(tx, row).model_copy(update={"voices": voices}))
     scores.forget(tx, row)
-    _requeue(row)
+    _requeue(tx, row)
     audit.record(tx, actor, "answered", row.id)
     return row
 
@@ -255,66 +261,53 @@ def retry(tx: Transaction, actor: Actor, screening_id: UUID) -> Screening:
     row = get(tx, actor, screening_id, lock=True)
     if row.status != "failed" or not row.has_audio:
         raise Conflict("Only a failed screening whose recording is still kept can be tried again.")
-    _requeue(row)
+    _requeue(tx, row)
     audit.record(tx, actor, "retried", row.id)
     return row
 
 
 def erase(tx: Transaction, actor: Actor, screening_id: UUID) -> None:
-    _erase(tx, actor, get(tx, actor, screening_id, lock=True))
+    erase_row(tx, actor, get(tx, actor, screening_id, lock=True))
+
+
+def of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> Select[Screening]:
+    ours = (Screening.clinic_id == actor.clinic_id, _of_patient(tx, actor, patient_ref))
+    return select(Screening).where(*ours).order_by(Screening.id)
 
 
 def erase_patient(tx: Transaction, actor: Actor, patient_ref: str) -> int:
     """Return how many screenings there were."""
-    query = select(Screening).where(Screening.clinic_id == actor.clinic_id, _of_patient(tx, actor, patient_ref))
-    rows = tx.scalars(query.order_by(Screening.id).with_for_update()).all()
+    rows = tx.scalars(of_patient(tx, actor, patient_ref).with_for_update()).all()
     for row in rows:
-        _erase(tx, actor, row)
-    uploads.remove_of_patient(tx, actor, patient_ref)
+        erase_row(tx, actor, row)
+    uploads.remove(tx, actor, uploads.of_patient(tx, actor, patient_ref))
     return len(rows)
-
-
-def expire_audio(tx: Transaction, retention: timedelta) -> None:
-    """Give up a batch of the recordings older than `retention`, unless consent keeps them or a worker needs them."""
-    old = select(Screening).where(
-        Screening.has_audio,
-        ~Screening.consented,
-        Screening.created_at < now() - retention,
-        Screening.status.not_in(UNFINISHED),
-    )
-    for row in tx.scalars(old.limit(200).with_for_update(skip_locked=True)).all():
-        if row.status == "needs_input":
-            conclude(tx, row, "unscorable")
-            with suppress(Damaged, KeyUnavailable):  # one such row must not keep every recording
-                scores.add_shown(tx, row, answer_of(tx, row).result, None)
-        row.has_audio = False
-        scores.drop_workings(tx, row)
-        files.discard(tx, row)
-        audit.record(tx, Actor("retention", row.clinic_id), "audio_expired", row.id)
 
 
 def conclude(tx: Transaction, row: Screening, outcome: Outcome | None) -> None:
     """End a screening: done if it has an outcome, and failed if not."""
     row.status = "done" if outcome else "failed"
-    row.outcome, row.stage, row.fraction, row.finished_at = outcome, None, 1, now()
+    row.outcome, row.stage, row.fraction, row.finished_at = outcome, None, 1, tx.now()
     row.reviewed = None if outcome in (None, "collected") else False
     webhooks.announce(tx, row, "done" if outcome else "failed")
     monitoring.add(tx, "outcomes", outcome or "failed")
 
 
-def _requeue(row: Screening) -> None:
-    row.status, row.due_at, row.failures, row.fraction = "queued", now(), 0, 0
+def _requeue(tx: Transaction, row: Screening) -> None:
+    row.status, row.due_at, row.failures, row.fraction = "queued", tx.now(), 0, 0
     row.answer = row.error = row.finished_at = row.outcome = row.reviewed = None
-    row.forced = False
+    row.forced, row.has_transcript = False, True
 
 
-def _erase(tx: Transaction, actor: Actor, row: Screening) -> None:
+def erase_row(tx: Transaction, actor: Actor, row: Screening, action: Literal["erased", "expired"] = "erased") -> None:
     with suppress(Damaged):
         if row.idempotency_digest and submission_of(tx, row).once:
             tx.add(SpentKey(digest=row.idempotency_digest))
     files.discard(tx, row)
     tx.delete(row)
-    audit.record(tx, actor, "erased", row.id)
+    webhooks.withdraw(tx, row)
+    webhooks.announce(tx, row, action)
+    audit.record(tx, actor, action, row.id)
 
 
 def _passing(tx: Transaction, actor: Actor, filters: Filters) -> Iterator[ColumnElement[bool]]:

@@ -12,7 +12,7 @@ from voxscreen.store.database import Transaction
 from voxscreen.store.jobs import MAX_ATTEMPTS, Job, job_of
 from voxscreen.store.rollout import Rollout
 from voxscreen.store.screenings import Answer
-from voxscreen.store.tables import Clinic, Score, Screening, ShadowJob, StoredBundle, new_id, now
+from voxscreen.store.tables import Clinic, Score, Screening, ShadowJob, StoredBundle, new_id
 
 _PATIENCE_S = 1  # in which an idle worker would have taken the screening
 _LANGUAGE = func.coalesce(Screening.language, Clinic.language)
@@ -43,7 +43,7 @@ def enqueue_stored(tx: Transaction, bundle: StoredBundle, clinic_id: UUID | None
         )
     ).all()
     if rows := [
-        {"id": new_id(), "screening_id": id_, "bundle_id": bundle.id, "due_at": now() - timedelta(days=labelled)}
+        {"id": new_id(), "screening_id": id_, "bundle_id": bundle.id, "due_at": tx.now() - timedelta(days=labelled)}
         for id_, labelled in found
     ]:
         tx.execute(insert(ShadowJob), rows)
@@ -54,7 +54,7 @@ def enqueue(tx: Transaction, screening: Screening) -> None:
     """It has just got its result."""
     language = screening.language or tx.get_one(Clinic, screening.clinic_id).language
     bundles = (each for each in Rollout(tx).shadowing(screening.clinic_id, language) if each.name != screening.bundle)
-    tx.add_all(ShadowJob(screening_id=screening.id, bundle_id=each.id, due_at=now()) for each in bundles)
+    tx.add_all(ShadowJob(screening_id=screening.id, bundle_id=each.id, due_at=tx.now()) for each in bundles)
 
 
 def backlog(tx: Transaction, bundle: StoredBundle | None = None, clinic_id: UUID | None = None) -> tuple[int, int]:
@@ -70,13 +70,13 @@ def backlog(tx: Transaction, bundle: StoredBundle | None = None, clinic_id: UUID
 
 def claim(tx: Transaction, lease_s: float, avoiding: Collection[str] = ()) -> ShadowClaim | None:
     """A job whose worker died is due again when its lease ends. `avoiding` are bundles that do not load."""
-    due = select(ShadowJob).join(StoredBundle).where(ShadowJob.due_at <= now(), StoredBundle.name.not_in(avoiding))
+    due = select(ShadowJob).join(StoredBundle).where(ShadowJob.due_at <= tx.now(), StoredBundle.name.not_in(avoiding))
     while row := tx.scalar(due.order_by(ShadowJob.due_at).limit(1).with_for_update(skip_locked=True, of=ShadowJob)):
         if row.failures < MAX_ATTEMPTS:
             row.attempt, row.failures, row.due_at = (
                 row.attempt + 1,
                 row.failures + 1,
-                now() + timedelta(seconds=lease_s),
+                tx.now() + timedelta(seconds=lease_s),
             )
             return ShadowClaim(row.id, row.attempt)
         row.due_at = None
@@ -95,9 +95,11 @@ def job_for(tx: Transaction, claim: ShadowClaim) -> Job | None:
 
 def renew(tx: Transaction, claim: ShadowClaim, lease_s: float) -> bool:
     """False if the claim no longer stands, or if a screening has been waiting for a worker."""
-    waiting = exists().where(Screening.status == "queued", Screening.due_at <= now() - timedelta(seconds=_PATIENCE_S))
+    waiting = exists().where(
+        Screening.status == "queued", Screening.due_at <= tx.now() - timedelta(seconds=_PATIENCE_S)
+    )
     if row := _held(tx, claim):
-        row.due_at = now() + timedelta(seconds=lease_s)
+        row.due_at = tx.now() + timedelta(seconds=lease_s)
     return row is not None and not tx.scalar(select(waiting))
 
 
@@ -116,7 +118,7 @@ def finish(tx: Transaction, claim: ShadowClaim, answer: Answer) -> bool:
 def release(tx: Transaction, claim: ShadowClaim, *, delay_s: float, failed: bool = False) -> None:
     if row := _held(tx, claim):
         row.attempt, row.failures = row.attempt + 1, row.failures - (not failed)
-        row.due_at = now() + timedelta(seconds=delay_s)
+        row.due_at = tx.now() + timedelta(seconds=delay_s)
 
 
 def _held(tx: Transaction, claim: ShadowClaim) -> ShadowJob | None:

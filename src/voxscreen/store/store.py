@@ -1,23 +1,30 @@
 """The database, the vault and the master keys of one installation."""
 
 import io
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from stat import S_IRWXO
+from typing import TypeVar
 
 from filelock import FileLock
-from sqlalchemy import Engine, exc, func, inspect, select, text
+from sqlalchemy import Engine, func, inspect, select, text
 
 from voxscreen.migrations import SchemaMismatch, is_current, upgrade
 from voxscreen.settings import Settings
 from voxscreen.store.blobs import Blobs, open_blobs, writing_to
 from voxscreen.store.crypto import Keyring
-from voxscreen.store.database import Transaction, connect
-from voxscreen.store.errors import Damaged, Unavailable
+from voxscreen.store.database import BUSY_TIMEOUT_S, Transaction, connect, for_migrating, transaction
+from voxscreen.store.errors import Damaged, DiskFull, Unavailable
+from voxscreen.store.reserve import Reserve
 from voxscreen.store.tables import Base, Installation, new_id
 
+Answer = TypeVar("Answer")
+
+MARK = b"voxscreen\n"
+
+_SCRUB_MS = 100
 _SET_UP_LOCK = 0x766F78  # any number: it names a PostgreSQL advisory lock
 
 
@@ -32,17 +39,20 @@ class Store:
         self.keyring = Keyring(settings.key_dir)
         self.engine = connect(settings)
         # On a busy SQLite file, a transaction that reads and then writes fails at once unless it locks first.
-        self._writer = self.engine.execution_options(sqlite_begin=["BEGIN IMMEDIATE"])
+        self._writer = self.engine.execution_options(sqlite_begin=["BEGIN IMMEDIATE"], writes=True)
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self.reserve = Reserve(Path(str(self.engine.url.database)).parent if is_sqlite else None)
         if not migrate:
             self._check_schema()
         with writing_to(settings.data_dir):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Two processes that both switch a new SQLite file to WAL do not wait for each other: one fails.
             with FileLock(settings.data_dir / "set-up.lock"):
-                self._set_up()
+                self.with_room(self._set_up)
         self._hide_from_others()
         with self.read() as tx:
             self.id = check_key(tx).id
+        self.marker = f"installation-{self.id}"  # the file by which the vault is known
 
     def read(self) -> AbstractContextManager[Transaction]:
         return self._transaction(self.engine)
@@ -51,20 +61,47 @@ class Store:
         """Commits on leaving, unless there is an exception."""
         return self._transaction(self._writer)
 
+    def snapshot(self) -> AbstractContextManager[Transaction]:
+        """A read that may take long, and that sees all tables at one moment."""
+        level = {"isolation_level": "REPEATABLE READ"} if self.engine.dialect.name == "postgresql" else {}
+        return self._transaction(self.engine.execution_options(unhurried=True, **level))
+
+    def remove(self, change: Callable[[Transaction], Answer]) -> Answer:
+        """Commit a change that deletes or revokes, even on a full disk. It may be called twice."""
+
+        def commit() -> Answer:
+            with self.write() as tx:
+                return change(tx)
+
+        return self.with_room(commit)
+
+    def with_room(self, act: Callable[[], Answer]) -> Answer:
+        """If it fails for lack of space, lend it the reserve."""
+        try:
+            return act()
+        except DiskFull:
+            if not self.reserve.release():
+                raise
+        try:
+            return act()
+        finally:
+            with suppress(Unavailable):
+                self.scrub()
+            self.reserve.fill()
+
     @cached_property
     def blobs(self) -> Blobs:
         return open_blobs(self.settings)
 
     def check_vault(self) -> None:
         """Refuse a vault other than the one that this database was first used with."""
-        marker = f"installation-{self.id}"
         with self.write() as tx:
             installation = tx.scalars(select(Installation).with_for_update()).one()
             if not installation.vault_marked:
-                self.blobs.put(marker, io.BytesIO(b"voxscreen\n"))
+                self.blobs.put(self.marker, io.BytesIO(MARK))
                 installation.vault_marked = True
         try:
-            self.blobs.open(marker).close()
+            self.blobs.open(self.marker).close()
         except Damaged:
             raise Unavailable(
                 "This is not the vault that the database belongs to. The api and every worker need the same "
@@ -72,14 +109,21 @@ class Store:
             ) from None
 
     def scrub(self) -> None:
-        """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own."""
-        self._pragma("wal_checkpoint(TRUNCATE)")
+        """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own.
 
-    def _pragma(self, pragma: str) -> None:
-        """Run it outside any transaction, and only on SQLite."""
+        Every writer waits meanwhile. So it gives up if somebody is in a long read, and each sweep tries again.
+        """
+        self._pragmas(f"busy_timeout={_SCRUB_MS}", "wal_checkpoint(TRUNCATE)")
+
+    def _pragmas(self, *pragmas: str) -> None:
+        """Run them outside any transaction, and only on SQLite."""
         if self.engine.dialect.name == "sqlite":
             with self._transaction(self.engine.execution_options(sqlite_begin=[])) as tx:
-                tx.execute(text(f"PRAGMA {pragma}"))
+                try:
+                    for pragma in pragmas:
+                        tx.execute(text(f"PRAGMA {pragma}"))
+                finally:
+                    tx.execute(text(f"PRAGMA busy_timeout={1000 * BUSY_TIMEOUT_S}"))
 
     def _check_schema(self) -> None:
         url = self.engine.url.set(query={})  # a query may hold a password
@@ -101,16 +145,14 @@ class Store:
                 )
 
     def _set_up(self) -> None:
-        self._pragma("journal_mode=WAL")  # stored in the file, so it holds for every connection
+        self._pragmas("journal_mode=WAL")  # stored in the file, so it holds for every connection
         with self.read() as tx:
             if is_current(tx.connection()):
                 return
         from voxscreen.store.backfill import backfill  # it needs all that is built on this module
 
-        # SQLite ignores this pragma inside a transaction.
-        migrator = self.engine.execution_options(sqlite_begin=["PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"])
         try:
-            with self._transaction(migrator) as tx:
+            with self._transaction(for_migrating(self.engine)) as tx:
                 if self.engine.dialect.name == "postgresql":
                     tx.execute(select(func.pg_advisory_xact_lock(_SET_UP_LOCK)))
                 upgrade(tx.connection(), Base.metadata)
@@ -129,17 +171,8 @@ class Store:
             with suppress(OSError):  # it is not there, or not ours
                 path.chmod(path.stat().st_mode & ~S_IRWXO)
 
-    @contextmanager
-    def _transaction(self, engine: Engine) -> Iterator[Transaction]:
-        try:
-            with Transaction(engine, self.keyring) as tx, tx.begin():
-                yield tx
-        except exc.TimeoutError as error:
-            raise Unavailable("The database is too busy to answer.") from error
-        except (exc.IntegrityError, exc.DataError):
-            raise  # a bug of ours, and its message may quote a value
-        except exc.DBAPIError as error:
-            raise Unavailable(f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error
+    def _transaction(self, engine: Engine) -> AbstractContextManager[Transaction]:
+        return transaction(engine, self.keyring)
 
 
 def check_key(tx: Transaction) -> Installation:

@@ -5,11 +5,26 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, ForeignKey, Index, MetaData, String, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    TypeDecorator,
+    false,
+    true,
+)
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from voxscreen.choices import Role
 from voxscreen.result import Outcome
+from voxscreen.store import clock
 
 Status = Literal["queued", "running", "needs_input", "done", "failed"]
 
@@ -19,8 +34,8 @@ _SEALED = {"sealed": True}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def now() -> datetime:
-    return datetime.now(UTC)
+def _now(context: DefaultExecutionContext) -> datetime:
+    return clock.now(context.root_connection)
 
 
 def first_id(moment: datetime) -> UUID:
@@ -30,7 +45,8 @@ def first_id(moment: datetime) -> UUID:
 
 
 def new_id(moment: datetime | None = None) -> UUID:
-    return UUID(int=first_id(moment or now()).int | secrets.randbits(62))
+    """Where rows are listed or filtered by their ids, give the database's time."""
+    return UUID(int=first_id(moment or datetime.now(UTC)).int | secrets.randbits(62))
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -62,8 +78,8 @@ class Record(Base):
     """A row with an id and a time."""
 
     __abstract__ = True
-    id: Mapped[UUID] = mapped_column(primary_key=True, default=lambda: new_id(), sort_order=-1)
-    created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=lambda context: new_id(_now(context)), sort_order=-1)
+    created_at: Mapped[datetime] = mapped_column(default=_now, sort_order=-1)
 
 
 class Keyed(Record):
@@ -96,6 +112,9 @@ class Clinic(Keyed):
     served_at: Mapped[datetime] = mapped_column(default=_EPOCH)
     prevalence: Mapped[float | None]  # of depression among the patients whom it screens
     language: Mapped[str | None]
+    patient_system: Mapped[str | None]  # of its identifiers in FHIR
+    encounter_system: Mapped[str | None]
+    removed: Mapped[bool] = mapped_column(default=False, server_default=false())  # its audit trail still refers to it
 
 
 class ApiKey(Record):
@@ -110,17 +129,25 @@ class ApiKey(Record):
 
 class User(Record):
     __tablename__ = "users"
-    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
     name: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str | None]
+    subject: Mapped[str | None] = mapped_column(unique=True)  # with single sign-on: the issuer, and its id for them
+    disabled: Mapped[bool] = mapped_column(default=False, server_default=false())
+
+
+class Membership(Base):
+    __tablename__ = "memberships"
+    user_id: Mapped[UUID] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"), primary_key=True)
     role: Mapped[Role]
-    password_hash: Mapped[str | None]  # null once disabled
 
 
 class BrowserSession(Record):
     __tablename__ = "sessions"
     user_id: Mapped[UUID] = mapped_column(ForeignKey("users.id"))
+    clinic_id: Mapped[UUID | None]  # of those of the user, the one that they are working in
     digest: Mapped[bytes] = mapped_column(unique=True)
-    used_at: Mapped[datetime] = mapped_column(default=now)
+    used_at: Mapped[datetime] = mapped_column(default=_now)
 
 
 class PasswordAttempt(Record):
@@ -152,6 +179,8 @@ class Screening(Keyed):
         Index(None, "clinic_id", "idempotency_digest", unique=True),
         Index(None, "status", "due_at"),
         Index(None, "has_audio", "consented", "created_at"),
+        Index(None, "has_transcript", "consented", "created_at"),
+        Index(None, "consented", "created_at"),
     )
     clinic_id: Mapped[UUID] = mapped_column(ForeignKey("clinics.id"))
     patient_digest: Mapped[bytes | None]
@@ -160,6 +189,7 @@ class Screening(Keyed):
     submission: Mapped[bytes] = mapped_column(info=_SEALED)
     answer: Mapped[bytes | None] = mapped_column(info=_SEALED, deferred=True)
     has_audio: Mapped[bool] = mapped_column(default=True)
+    has_transcript: Mapped[bool] = mapped_column(default=True, server_default=true())
     language: Mapped[str | None]  # the upload's, or else the clinic's at that time
 
     status: Mapped[Status] = mapped_column(default="queued")
@@ -167,7 +197,7 @@ class Screening(Keyed):
     fraction: Mapped[float] = mapped_column(default=0)
     attempt: Mapped[int] = mapped_column(default=0)  # counts claims; only the latest may write
     failures: Mapped[int] = mapped_column(default=0)
-    due_at: Mapped[datetime] = mapped_column(default=now)  # queued: not to start before; running: the lease's end
+    due_at: Mapped[datetime] = mapped_column(default=_now)  # queued: not to start before; running: the lease's end
     error: Mapped[str | None]
     outcome: Mapped[Outcome | None]
     bundle: Mapped[str | None]  # the id of the bundle that made the result
@@ -191,7 +221,7 @@ class Upload(Keyed):
     length: Mapped[int | None] = mapped_column(BigInteger)  # null until the client has declared it
     received: Mapped[int] = mapped_column(BigInteger, default=0)
     chunks: Mapped[int] = mapped_column(default=0)
-    written_at: Mapped[datetime] = mapped_column(default=now)
+    written_at: Mapped[datetime] = mapped_column(default=_now)
 
 
 class Chunk(Keyed):
@@ -260,10 +290,10 @@ class Delivery(Record):
     __tablename__ = "deliveries"
     __table_args__ = (Index(None, "webhook_id", "due_at"),)
     webhook_id: Mapped[UUID] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"))
-    screening_id: Mapped[UUID] = mapped_column(ForeignKey("screenings.id", ondelete="CASCADE"), index=True)
+    screening_id: Mapped[UUID] = mapped_column(index=True)  # it may have been erased, which is an event too
     event: Mapped[str]
     failures: Mapped[int] = mapped_column(default=0)
-    due_at: Mapped[datetime] = mapped_column(default=now)
+    due_at: Mapped[datetime] = mapped_column(default=_now)
 
 
 class StoredBundle(Keyed):
@@ -305,9 +335,10 @@ class AuditEntry(Record):
     """Triggers refuse to change or delete one."""
 
     __tablename__ = "audit"
-    __table_args__ = (Index(None, "clinic_id", "id"), Index(None, "subject"))
+    __table_args__ = (Index(None, "clinic_id", "id"), Index(None, "subject"), Index(None, "actor", "id"))
     clinic_id: Mapped[UUID | None] = mapped_column(ForeignKey("clinics.id"))
     actor: Mapped[str]
+    on_behalf_of: Mapped[str | None]
     action: Mapped[str]
     subject: Mapped[UUID | None]
 

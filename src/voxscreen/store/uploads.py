@@ -17,7 +17,7 @@ from voxscreen.store.crypto import Key
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound, QueueFull, TooLarge
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Chunk, LooseFile, Upload, new_id, now
+from voxscreen.store.tables import Chunk, LooseFile, Upload, new_id
 from voxscreen.store.vault import Layout, Part, Spool, VaultFile
 
 CHUNK_BYTES = 8 * 2**20
@@ -36,27 +36,31 @@ class Details(BaseModel):
 
 
 def create(tx: Transaction, actor: Actor, details: Details, length: int | None, settings: Settings) -> Upload:
-    row = Upload(id=new_id(), clinic_id=actor.clinic_id, actor=actor.name, received=0, written_at=now())
+    row = Upload(id=new_id(tx.now()), clinic_id=actor.clinic_id, actor=actor.name, received=0, written_at=tx.now())
     if length is not None:
         declare(row, length, settings)
     _make_room(tx, actor, _UPLOAD_WEIGHT + (length or 0), settings)
-    row.patient_digest = digests.patient(tx, actor, details.metadata.get("patient_ref") or None)
     tx.give_key(row, Key.generate())
-    tx.seal(row, "details", details)
+    describe(tx, actor, row, details)
     tx.add(row)
     return row
 
 
+def describe(tx: Transaction, actor: Actor, row: Upload, details: Details) -> None:
+    row.patient_digest = digests.patient(tx, actor, details.metadata.get("patient_ref") or None)
+    tx.seal(row, "details", details)
+
+
 def get(tx: Transaction, actor: Actor, upload_id: UUID, settings: Settings, *, lock: bool = False) -> Upload:
     row = tx.get(Upload, upload_id, with_for_update=lock or None)
-    if row is None or row.clinic_id != actor.clinic_id or expiry(row, settings) < now():
+    if row is None or row.clinic_id != actor.clinic_id or expiry(row, settings) < tx.now():
         raise NotFound("There is no such upload. It may have expired, or have become a screening.", "upload_gone")
     return row
 
 
 def own(tx: Transaction, actor: Actor, settings: Settings) -> Sequence[Upload]:
     """Those that the actor began, oldest first."""
-    mine = (Upload.clinic_id == actor.clinic_id, Upload.actor == actor.name, ~_expired(settings))
+    mine = (Upload.clinic_id == actor.clinic_id, Upload.actor == actor.name, ~_expired(tx, settings))
     return tx.scalars(select(Upload).where(*mine).order_by(Upload.id)).all()
 
 
@@ -88,7 +92,7 @@ def append(store: Store, actor: Actor, upload_id: UUID, offset: int, spool: Spoo
         _make_room(tx, actor, chunk.size + _CHUNK_WEIGHT, store.settings)
         row = get(tx, actor, upload_id, store.settings, lock=True)
         check_offset(row, offset)
-        row.received, row.chunks, row.written_at = offset + chunk.size, row.chunks + 1, now()
+        row.received, row.chunks, row.written_at = offset + chunk.size, row.chunks + 1, tx.now()
         if row.length is not None and row.received > row.length:
             raise TooLarge(f"The upload was declared to have {row.length:,} bytes.")
         tx.add(chunk)
@@ -124,13 +128,13 @@ def remove(tx: Transaction, actor: Actor, ids: Collection[UUID]) -> int:
     return _remove(tx, (Upload.clinic_id == actor.clinic_id) & Upload.id.in_(ids))
 
 
-def remove_of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> None:
-    digest = digests.patient(tx, actor, patient_ref)
-    _remove(tx, (Upload.clinic_id == actor.clinic_id) & (Upload.patient_digest == digest))
+def of_patient(tx: Transaction, actor: Actor, patient_ref: str) -> list[UUID]:
+    theirs = (Upload.clinic_id == actor.clinic_id, Upload.patient_digest == digests.patient(tx, actor, patient_ref))
+    return list(tx.scalars(select(Upload.id).where(*theirs)))
 
 
 def expire(tx: Transaction, settings: Settings) -> None:
-    _remove(tx, _expired(settings))
+    _remove(tx, _expired(tx, settings))
 
 
 def _remove(tx: Transaction, which: ColumnElement[bool]) -> int:
@@ -142,8 +146,8 @@ def _remove(tx: Transaction, which: ColumnElement[bool]) -> int:
     return len(ids)
 
 
-def _expired(settings: Settings) -> ColumnElement[bool]:
-    return Upload.written_at < now() - timedelta(days=settings.upload_lifetime_days)
+def _expired(tx: Transaction, settings: Settings) -> ColumnElement[bool]:
+    return Upload.written_at < tx.now() - timedelta(days=settings.upload_lifetime_days)
 
 
 def _make_room(tx: Transaction, actor: Actor, size: int, settings: Settings) -> None:

@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from voxscreen.errors import VoxscreenError
 from voxscreen.store.blobs import Blob, Blobs, writing_to
 from voxscreen.store.crypto import Key
+from voxscreen.store.errors import Damaged
 
 BLOCK = 2**18
 
@@ -108,6 +109,17 @@ class VaultFile:
             finally:
                 if reader.failure:
                     raise reader.failure
+
+    def is_sound(self, blobs: Blobs, *, whole: bool = True) -> bool:
+        """Whether every block decrypts, or without `whole` the last one."""
+        size = sum(part.size for part in self.layout.parts)
+        try:
+            with self.open(blobs) as reader:
+                for start in range(0, size + 1, BLOCK) if whole else [size]:
+                    reader.read(start, 1)
+        except Damaged:
+            return False
+        return True
 
 
 class Reader:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from voxscreen.store.database import Transaction
 from voxscreen.store.scores import BANDS, week_of
-from voxscreen.store.tables import Score, now
+from voxscreen.store.tables import Score
 
 MEASURES = ("outcomes", "reasons", "unfamiliar", "scores", "overrides")
 _BASELINE_WEEKS = 12
@@ -44,7 +44,7 @@ def recent_weeks(tx: Transaction) -> list[tuple[UUID, str, Week]]:
 
 
 def _weeks(tx: Transaction, count: int, filters: list[ColumnElement[bool]]) -> Iterator[tuple[UUID, str, Week]]:
-    first = week_of(now()) - timedelta(weeks=count - 1)
+    first = week_of(tx.now()) - timedelta(weeks=count - 1)
     series = _counted(tx, [*filters, Score.week >= first - timedelta(weeks=_BASELINE_WEEKS)])
     for (clinic_id, bundle_id), weeks in series.items():
         for start in sorted(start for start in weeks if start >= first):

@@ -3,7 +3,7 @@
 import base64
 import secrets
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
@@ -18,9 +18,9 @@ from voxscreen.store.audit import Actor
 from voxscreen.store.crypto import Key
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Conflict, NotFound
-from voxscreen.store.tables import Delivery, Screening, Webhook, new_id, now
+from voxscreen.store.tables import Delivery, Screening, Webhook, new_id
 
-Event = Literal["done", "failed", "needs_input", "reviewed"]
+Event = Literal["done", "failed", "needs_input", "reviewed", "consent_withdrawn", "erased", "expired"]
 
 MAX_WEBHOOKS = 10
 RETRY_DELAYS_S = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
@@ -76,24 +76,29 @@ def announce(tx: Transaction, screening: Screening, event: Event) -> None:
     tx.add_all([Delivery(webhook_id=each, screening_id=screening.id, event=event) for each in tx.scalars(ids)])
 
 
+def withdraw(tx: Transaction, screening: Screening) -> None:
+    """It is being erased, so there is nothing to fetch. Only a withdrawal of consent still matters."""
+    tx.execute(delete(Delivery).where(Delivery.screening_id == screening.id, Delivery.event != "consent_withdrawn"))
+
+
 def with_due_deliveries(tx: Transaction) -> set[UUID]:
-    return set(tx.scalars(select(Delivery.webhook_id).where(Delivery.due_at <= now()).distinct()))
+    return set(tx.scalars(select(Delivery.webhook_id).where(Delivery.due_at <= tx.now()).distinct()))
 
 
-def claim(tx: Transaction, webhook_id: UUID, lease_s: float) -> tuple[Delivery, Endpoint] | None:
-    """Take the delivery that has been due longest. If it is never settled, it is due again after `lease_s`."""
-    due = select(Delivery).where(Delivery.webhook_id == webhook_id, Delivery.due_at <= now())
+def claim(tx: Transaction, webhook_id: UUID, lease_s: float) -> tuple[Delivery, Endpoint, datetime] | None:
+    """Take the delivery that has been due longest, and the time. If never settled, it is due again after `lease_s`."""
+    due = select(Delivery).where(Delivery.webhook_id == webhook_id, Delivery.due_at <= tx.now())
     if (row := tx.scalar(due.order_by(Delivery.due_at).limit(1).with_for_update(skip_locked=True))) is None:
         return None
-    row.due_at = now() + timedelta(seconds=lease_s)
-    return row, endpoint_of(tx, tx.get_one(Webhook, webhook_id))
+    row.due_at = tx.now() + timedelta(seconds=lease_s)
+    return row, endpoint_of(tx, tx.get_one(Webhook, webhook_id)), tx.now()
 
 
 def settle(tx: Transaction, delivery: Delivery, error: str | None) -> None:
     """Forget a delivery that arrived or has had its last attempt, and otherwise set the time of the next."""
-    tx.execute(update(Webhook).where(Webhook.id == delivery.webhook_id).values(tried_at=now(), error=error))
+    tx.execute(update(Webhook).where(Webhook.id == delivery.webhook_id).values(tried_at=tx.now(), error=error))
     if error and delivery.failures < len(RETRY_DELAYS_S):
-        due_at = now() + timedelta(seconds=RETRY_DELAYS_S[delivery.failures])
+        due_at = tx.now() + timedelta(seconds=RETRY_DELAYS_S[delivery.failures])
         tx.execute(
             update(Delivery).where(Delivery.id == delivery.id).values(failures=delivery.failures + 1, due_at=due_at)
         )

@@ -12,6 +12,7 @@ from voxscreen.turns.turn import Turn
 from voxscreen.turns.webvtt import is_webvtt, read_webvtt
 
 _SLACK_S = 5
+_MAX_LINES = 100_000  # three hours have about 30,000 words
 
 
 def check_selection(
@@ -60,6 +61,8 @@ def _readings(data: bytes, name: str) -> list[list[Turn]]:
     text = read_text(data, name=name)
     if is_textgrid(text):
         return read_textgrid(text, name)
+    if sum(1 for line in text.splitlines() if line.strip(" \t,;|")) > _MAX_LINES:
+        raise BadInput(f"{name} has over {_MAX_LINES:,} lines. Check that it is the right file.", "large_turns")
     if is_webvtt(text):
         return [read_webvtt(text, name)]
     return [read_rttm(text, name) if is_rttm(text) else read_csv(data, name)]

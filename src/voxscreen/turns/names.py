@@ -35,7 +35,7 @@ def patient_names(speakers: Sequence[str], label: str, name: str) -> set[str]:
             f"In {name}, {_shown(alike[0])} may be the patient too; it names {_listed(speakers)}. Give the patient's "
             "name as patient_label. Only turns with that very name are scored, so first rename any that differ.",
             "patient_ambiguous",
-            names=_listed(speakers),
+            names=_listed(speakers).replace("`", '"'),
         )
     return patient
 
@@ -50,7 +50,7 @@ def ask_for_label(speakers: Sequence[str], label: str, name: str) -> BadInput:
     return BadInput(
         f"{name} has no turn by {wanted}; it names {_listed(speakers)}. patient_label must be one of these.",
         "patient_not_named",
-        names=_listed(speakers),
+        names=_listed(speakers).replace("`", '"'),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from voxscreen.store import queue, shadows
 from voxscreen.store.database import Transaction
@@ -15,6 +16,7 @@ _SHADOW_RETRY_S = 60
 @dataclass(frozen=True)
 class LiveAttempt:
     claim: queue.Claim
+    patience_s: ClassVar[float] = 5  # for a cancelled job to stop, before its process is replaced
 
     @property
     def about(self) -> dict[str, object]:
@@ -39,6 +41,7 @@ class LiveAttempt:
 @dataclass(frozen=True)
 class ShadowAttempt:
     claim: shadows.ShadowClaim
+    patience_s: ClassVar[float] = 20  # longer, since the screening that it gives way to needs the same models
 
     @property
     def about(self) -> dict[str, object]:

@@ -7,7 +7,7 @@ from time import monotonic
 
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.store import Store
-from voxscreen.store.tables import Heartbeat, new_id, now
+from voxscreen.store.tables import Heartbeat, new_id
 
 
 class HeartbeatWriter:
@@ -30,8 +30,8 @@ class HeartbeatWriter:
         if monotonic() >= self._due:
             lease_s = self._store.settings.lease_s
             self._due = monotonic() + lease_s / 10
-            self._row.alive_until = now() + timedelta(seconds=lease_s / 2)
             with suppress(Unavailable), self._store.write() as tx:
+                self._row.alive_until = tx.now() + timedelta(seconds=lease_s / 2)
                 tx.merge(self._row)
 
     def _change(self, bundle_id: str | None, problem: str | None) -> None:

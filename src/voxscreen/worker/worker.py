@@ -1,6 +1,7 @@
 """Claims jobs one at a time, screenings before shadow scores, and records how each ended."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -156,6 +157,7 @@ class Worker:
     def _follow(self, process: ScoringProcess, attempt: Attempt, seconds: dict[str, float]) -> Answer | Failure | None:
         progress = shown = Progress()
         renewed = heard = monotonic()
+        deadline = math.inf
         for message in self._listen(process, timeout_s=self._settings.job_timeout_s, drain_s=self._settings.drain_s):
             if progress.stage:
                 seconds[progress.stage] += monotonic() - heard
@@ -166,8 +168,12 @@ class Worker:
                 progress = message
             if heard - renewed > (_TICK_S if progress != shown else self._settings.lease_s / 10):
                 shown, renewed = progress, heard
-                if not self._renew(attempt, progress):
+                if deadline == math.inf and not self._renew(attempt, progress):
                     process.send(Cancel())
+                    deadline = heard + attempt.patience_s
+            if heard > deadline:  # it looks for a cancellation only between steps, and one step can take minutes
+                self._drop_process()
+                break
         return None
 
     def _renew(self, attempt: Attempt, progress: Progress) -> bool:

@@ -8,9 +8,9 @@ from sqlalchemy import select, update
 from tests.support.portal import PASSWORD, add_user, signed_in
 from tests.support.rows import bytes_on_disk
 from tests.support.service import both_databases
-from voxscreen.store import users
+from voxscreen.store import sessions, users
 from voxscreen.store.audit import Actor
-from voxscreen.store.tables import BrowserSession, PasswordAttempt, now
+from voxscreen.store.tables import BrowserSession, PasswordAttempt
 from voxscreen.worker.sweeper import sweep
 
 
@@ -24,7 +24,7 @@ def attempt(api):
 
 def backdate(api, column, **ago):
     with api.store.write() as tx:
-        tx.execute(update(column.class_).values({column: now() - timedelta(**ago)}))
+        tx.execute(update(column.class_).values({column: tx.now() - timedelta(**ago)}))
 
 
 def test_the_cookie_is_kept_from_scripts_other_sites_and_plain_http(api, attempt):
@@ -63,7 +63,7 @@ def test_use_keeps_a_session_alive_but_not_for_ever(api):
     backdate(api, BrowserSession.used_at, minutes=29)
     assert browser.get("/v1/session").json()["actor"] == "user:anna"
     with api.store.read() as tx:
-        assert now() - tx.scalar(select(BrowserSession.used_at)) < timedelta(minutes=1)
+        assert tx.now() - tx.scalar(select(BrowserSession.used_at)) < timedelta(minutes=1)
     backdate(api, BrowserSession.created_at, hours=12)
     assert browser.get("/v1/session").status_code == 401
 
@@ -97,15 +97,15 @@ def test_changing_a_password_takes_the_old_one_and_ends_the_sessions(api, attemp
 
 def test_a_change_of_password_that_is_under_way_does_not_undo_disabling(store, monkeypatch):
     add_user(store)
-    anna, verify = users.holder_of(store, users.sign_in(store, "anna", PASSWORD)), users._verify
+    anna, verify = sessions.holder_of(store, sessions.sign_in(store, "anna", PASSWORD)), sessions._verify
 
     def verify_while_disabled(*arguments):
         with store.write() as tx:
             users.set_password(tx, Actor("operator"), "anna", None)
         return verify(*arguments)
 
-    monkeypatch.setattr(users, "_verify", verify_while_disabled)
-    with pytest.raises(users.WrongPassword):
-        users.change_password(store, anna, PASSWORD, "a longer pass phrase")
+    monkeypatch.setattr(sessions, "_verify", verify_while_disabled)
+    with pytest.raises(sessions.WrongPassword):
+        sessions.change_password(store, anna, PASSWORD, "a longer pass phrase")
     with store.read() as tx:
-        assert [row.password_hash for row, _ in users.everyone(tx)] == [None]
+        assert [row.password_hash for row, *_ in users.everyone(tx)] == [None]

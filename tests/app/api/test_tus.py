@@ -12,7 +12,7 @@ from tusclient.client import TusClient
 
 from tests.support.deployment import Deployment
 from tests.support.rows import bytes_on_disk
-from tests.support.servers import Redis, program, until
+from tests.support.servers import Redis, node_with, until
 from tests.support.service import both_databases, skip_if_missing
 from tests.support.tus import BYTES, TUS, begin, create, finished, offset_of, patch
 from voxscreen.store.uploads import CHUNK_BYTES
@@ -150,9 +150,7 @@ def test_uploads_are_bounded_and_go_when_they_are_deleted_or_expire_or_their_pat
 
 def test_both_of_tuss_own_clients_carry_an_upload_to_s3_across_a_crash_of_the_api(s3, tmp_path):
     with skip_if_missing():
-        node = program("node")
-    if subprocess.run([node, "-e", "require('tus-js-client')"], capture_output=True).returncode:
-        pytest.skip("needs tus-js-client in NODE_PATH")
+        (node,) = node_with("tus-js-client")
     data = DATA[:3_000_000]
     (tmp_path / "audio").write_bytes(data)
     with Redis() as redis, Deployment(tmp_path, **s3.new_bucket(), broker_url=redis.url) as deployment:

@@ -5,7 +5,7 @@ from sqlalchemy import update
 from tests.support.portal import activate_model, result, screened, signed_in
 from tests.support.service import both_databases
 from voxscreen.store.scores import week_of
-from voxscreen.store.tables import Score, now
+from voxscreen.store.tables import Score
 
 
 @both_databases
@@ -15,7 +15,7 @@ def test_each_week_is_counted_for_its_clinic_and_model_and_a_shift_is_flagged(ap
     client.put(f"{reviewed[0]}/review", json={"decision": "override", "assessment": "negative"})
     client.put(f"{reviewed[1]}/review", json={"decision": "agree"})
     with api.store.write() as tx:
-        tx.execute(update(Score).values(week=week_of(now() - timedelta(weeks=1))))
+        tx.execute(update(Score).values(week=week_of(tx.now() - timedelta(weeks=1))))
     for caller in [client] * 8 + [api.client("other")]:
         screened(api, caller, result("unscorable", model))
 

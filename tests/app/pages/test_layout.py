@@ -7,7 +7,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.browser import page_of
-from tests.support.portal import activate_model, result, screened
+from tests.support.commands import command_line
+from tests.support.portal import activate_model, add_user, result, screened
 from voxscreen.app.wording import LANGUAGES
 from voxscreen.store.followup import MAX_NOTE
 
@@ -45,7 +46,7 @@ def crowded(api, client, model):
     return page_of(address)
 
 
-def test_every_page_passes_axe_and_fits_a_tablet_and_a_phone(api, client, page, tmp_path):
+def test_every_page_passes_axe_and_fits_a_tablet_and_a_phone(api, client, page, tmp_path, location):
     demo = page_of(screened(api, client, result("demo_only"), patient_ref="p"))
     model = activate_model(api.store, tmp_path / "bundle", beats_chance=False)
     client.put("/v1/clinic", json={"prevalence": 0.1})
@@ -53,12 +54,25 @@ def test_every_page_passes_axe_and_fits_a_tablet_and_a_phone(api, client, page, 
     client.put(f"/v1{positive}/confirmation", json={"diagnosis": "depression"})
     voices = [{"id": "1", "turns": [(0, 9)], "speech_seconds": 9, "words": "Well"}]
     others = [screened(api, client, result("unscorable"), voices=each) for each in ([], voices)]
-    paths = ["/sign-in", "/", "/new", "/settings", "/corpus", "/models/active", "/screenings/unknown"]
+    paths = [
+        "/sign-in",
+        "/",
+        "/new",
+        "/settings",
+        "/corpus",
+        "/access",
+        "/audit",
+        "/models/active",
+        "/screenings/unknown",
+    ]
     paths.append(
         page_of(screened(api, client, result("collected"), patient_ref="c", consent="true", sex="male", age="70"))
     )
     paths += [crowded(api, client, model), demo, positive, f"{positive}/history"]
     paths += map(page_of, [*others, client.submit(b"audio")])
+    add_user(api.store, "maria.rossi@ospedale.example.org")
+    api.client("Ospedale di Comunità Sant'Anna")
+    command_line(location)("users", "add", "anna", "--clinic", "Ospedale di Comunità Sant'Anna")
     page.set_viewport_size({"width": 768, "height": 1024})
     page.context.add_cookies([{"name": "language", "value": "it", "url": api.url}])  # its words are the longer
     for path in paths:

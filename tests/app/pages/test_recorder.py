@@ -43,12 +43,13 @@ def heard(client, address):
 
 def test_a_take_is_offered_back_whole_after_a_dead_network_and_a_crash_and_only_to_its_owner(api, client, page):
     page.goto("/new")
-    page.get_by_label("Patient reference").fill("PT-0300")
+    page.get_by_label("Patient reference").fill("PT-0111")
     button(page, "Record").click()
     until(lambda: [each for each in page.request.get("/v1/uploads").json() if each["offset"]])
     other_tab = page.context.new_page()
     other_tab.goto("/new")
     page.context.set_offline(True)
+    page.get_by_label("Patient reference").fill("PT-0300")
     expect(page.get_by_text("It is kept in this browser, encrypted")).to_be_visible()
     record_until(page, 7)
     expect(other_tab.locator("[data-lost]")).to_be_hidden()
@@ -83,6 +84,34 @@ def test_a_take_that_never_reached_the_service_comes_back_after_a_reload_until_i
     button(page, "Discard").click()
     expect(page.locator("[data-lost]")).to_be_hidden()
     assert (page.evaluate(OUTBOX), page.request.get("/v1/uploads").json()) == ([], [])
+
+
+def test_another_browser_gets_the_takes_in_order_under_their_last_reference_and_is_told_of_a_missing_end(api, page):
+    page.goto("/new")
+    button(page, "Record").click()
+    record_until(page, 2)
+    for _ in range(2):
+        button(page, "Stop").or_(button(page, "Record")).press("Enter")
+    page.get_by_label("Patient reference").fill("PT-7")
+    page.wait_for_timeout(700)
+    button(page, "Record").click()
+    record_until(page, 0)
+    until(lambda: len([each for each in page.request.get("/v1/uploads").json() if each["offset"]]) == 2)
+    with page.context.browser.new_context(base_url=api.url, storage_state={"cookies": page.context.cookies()}) as other:
+        elsewhere = other.new_page()
+        elsewhere.on("dialog", lambda dialog: dialog.accept())
+        elsewhere.goto("/new")
+        first, second = (elsewhere.locator("[data-lost] li").nth(index) for index in range(2))
+        expect(first).to_contain_text("PT-7")
+        expect(first.get_by_text("its end has not arrived")).to_be_hidden()
+        expect(second.get_by_text("its end has not arrived")).to_be_visible()
+        first.get_by_role("button", name="Listen").click()
+        expect(first.locator("audio")).to_have_js_property("paused", False)
+        assert 1.5 < first.locator("audio").evaluate("audio => audio.seekable.end(0)") < 9
+        first.get_by_role("button", name="Use this").dblclick()
+        expect(elsewhere.locator(".files li")).to_have_count(1)
+        button(elsewhere, "Remove").click()
+        expect(elsewhere.get_by_label("Patient reference")).to_have_value("")
 
 
 def test_a_pause_is_left_out_and_the_language_can_be_switched_without_losing_anything(api, client, page):

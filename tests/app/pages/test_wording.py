@@ -164,7 +164,7 @@ def test_italian_readers_meet_no_english_and_no_clinician_meets_a_word_of_the_ap
     assert message not in italian + text(client, path)
     refusals = [
         ({"turns": b"start,end,speaker\n5,1,patient"}, "Il turno alla riga 2"),
-        ({"turns": b"0,1,Rossi"}, "compaiono `Rossi`"),
+        ({"turns": b"0,1,Rossi"}, 'compaiono "Rossi"'),
         ({"patient_label": "Rossi"}, "ma non il file"),
         ({"recorded_at": "2999-01-01"}, "nel futuro"),
     ]

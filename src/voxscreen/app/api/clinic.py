@@ -26,6 +26,8 @@ class Clinic(BaseModel, from_attributes=True, extra="forbid"):
         description="The share of its screened patients who have depression, as a fraction.",
     )
     language: Language = Field(default=None, description="Of its uploads, unless one names another.")
+    patient_system: str | None = Field(default=None, description="In FHIR, the system of its patient references.")
+    encounter_system: str | None = Field(default=None, description="And that of its encounters.")
 
 
 class NewWebhook(BaseModel, extra="forbid"):
@@ -65,14 +67,16 @@ def get_clinic(service: Service, actor: AsReader) -> Clinic:
 
 @router.put("/clinic")
 def set_clinic(clinic: Clinic, service: Service, actor: AsAdmin) -> Clinic:
-    """A field that is left out stays as it is. Neither changes a result that has been given."""
+    """A field that is left out stays as it is. None changes a result that has been given."""
     if not clinic.model_fields_set:
-        raise BadInput("Send `prevalence`, `language` or both.")
+        raise BadInput(f"Send at least one of: {', '.join(Clinic.model_fields)}.")
     with service.store.write() as tx:
         if "prevalence" in clinic.model_fields_set:
             accounts.set_prevalence(tx, actor, clinic.prevalence)
         if "language" in clinic.model_fields_set:
             accounts.set_language(tx, actor, clinic.language)
+        if systems := clinic.model_dump(include={"patient_system", "encounter_system"}, exclude_unset=True):
+            accounts.set_systems(tx, actor, **systems)
         return Clinic.model_validate(accounts.clinic_of(tx, actor))
 
 

@@ -60,6 +60,5 @@ def list_clinicians(service: Service, actor: AsReader) -> ClinicianList:
 @router.delete("/{clinician_id}", status_code=204)
 def erase_clinician(clinician_id: UUID, service: Service, actor: AsClinician) -> None:
     """Erase the voice. Screenings that were waiting to use it go on without it, and warn of that."""
-    with service.store.write() as tx:
-        clinicians.erase(tx, actor, clinician_id)
+    service.store.remove(lambda tx: clinicians.erase(tx, actor, clinician_id))
     purge_now(service.store)

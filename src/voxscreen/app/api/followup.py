@@ -51,5 +51,4 @@ def withdraw_consent(
     body: Nothing | None = None,
 ) -> None:
     """A recording that is past its retention period is deleted within seconds."""
-    with edit.writing() as tx:
-        followup.withdraw_consent(tx, edit.actor, edit.screening_id, whole_patient=whole_patient)
+    edit.remove(lambda tx: followup.withdraw_consent(tx, edit.actor, edit.screening_id, whole_patient=whole_patient))

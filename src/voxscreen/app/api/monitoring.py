@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
+from anyio import move_on_after, to_thread
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -16,10 +17,10 @@ from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Unavailable
 from voxscreen.store.scores import week_of
 from voxscreen.store.store import Store, check_key
-from voxscreen.store.tables import now
 
 router = APIRouter(tags=["monitoring"])
 
+_READY_S = 3
 _WEEKLY = {
     "outcomes": ("outcome", "Results."),
     "refusals": ("reason", "Unscorable recordings."),
@@ -43,12 +44,19 @@ async def health() -> Health:
 
 
 @router.get("/readyz")
-def readiness(service: Service) -> Health:
+async def readiness(service: Service) -> Health:
     """An upload would be scored: the database answers, and a worker with loaded models is alive."""
-    with service.store.read() as tx:
-        check_key(tx)
-        if any(worker.bundle for worker in monitoring.living_workers(tx)):
+
+    def is_ready() -> bool:
+        with service.store.read() as tx:
+            check_key(tx)
+            return any(worker.bundle for worker in monitoring.living_workers(tx))
+
+    with move_on_after(_READY_S) as waited:
+        if await to_thread.run_sync(is_ready, abandon_on_cancel=True):
             return Health()
+    if waited.cancelled_caught:
+        raise Unavailable(f"The database did not answer in {_READY_S} s.")
     detail = "No worker has its models loaded. If this lasts, run `voxscreen doctor`."
     raise HTTPException(503, detail, {"Retry-After": "5"})
 
@@ -80,7 +88,7 @@ def _queue(tx: Transaction) -> Iterator[Metric]:
     for status in monitoring.OPEN:
         counts.add_metric([status], backlog[status][0] if status in backlog else 0)
     yield counts
-    age_s = (now() - backlog["queued"][1]).total_seconds() if "queued" in backlog else 0
+    age_s = (tx.now() - backlog["queued"][1]).total_seconds() if "queued" in backlog else 0
     yield GaugeMetricFamily("voxscreen_queue_age_seconds", "How long the oldest queued screening has waited.", age_s)
     ready = sum(worker.bundle is not None for worker in monitoring.living_workers(tx))
     yield GaugeMetricFamily("voxscreen_workers_ready", "Living workers with loaded models.", ready)
@@ -121,7 +129,7 @@ def _weeks(tx: Transaction) -> Iterable[Metric]:
             "reviews": {"override": week.overridden, "agree": week.reviewed - week.overridden},
             "shift": {measure: measure in week.shifts for measure in watch.MEASURES},
         }
-        place = [str(clinic_id), bundle_id, "current" if week.start == week_of(now()) else "previous"]
+        place = [str(clinic_id), bundle_id, "current" if week.start == week_of(tx.now()) else "previous"]
         for name, values in counts.items():
             for label, value in values.items():
                 gauges[name].add_metric([*place, label], int(value))

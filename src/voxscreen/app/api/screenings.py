@@ -5,10 +5,10 @@ from typing import Annotated
 from uuid import UUID
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import AwareDatetime
 
-from voxscreen.app.context import AsClinician, AsReader, Parts, Service
+from voxscreen.app.context import AsClinician, AsReader, Parts, Service, confirm
 from voxscreen.app.editing import Edit
 from voxscreen.app.schemas import Cursor, Erased, Limit, PatientChoice, Screening, ScreeningPage
 from voxscreen.result import Outcome
@@ -24,11 +24,13 @@ router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to hold the answer while it is queued or running.")]
 
 
-async def show(service: Parts, actor: Actor, screening_id: UUID, response: Response, wait: float = 0) -> Screening:
+async def show(request: Request, actor: Actor, screening_id: UUID, response: Response, wait: float = 0) -> Screening:
     """The screening as it is now, or once it has settled if that takes under `wait` seconds."""
+    service: Parts = request.app.state.parts
     screening = await to_thread.run_sync(read, service.store, actor, screening_id)
     if wait and screening.status in UNFINISHED:
         await service.waiters.wait(screening_id, wait)
+        await confirm(request, actor)
         screening = await to_thread.run_sync(read, service.store, actor, screening_id)
     if screening.status in UNFINISHED:
         response.headers["Retry-After"] = "2"
@@ -48,10 +50,10 @@ def read(store: Store, actor: Actor, screening_id: UUID) -> Screening:
 
 @router.get("/{screening_id}")
 async def get_screening(
-    screening_id: UUID, service: Service, actor: AsReader, response: Response, wait: Wait = 0
+    screening_id: UUID, request: Request, actor: AsReader, response: Response, wait: Wait = 0
 ) -> Screening:
     """The screening, with its result once it is done."""
-    return await show(service, actor, screening_id, response, wait)
+    return await show(request, actor, screening_id, response, wait)
 
 
 @router.get("")
@@ -119,17 +121,14 @@ def retry_screening(screening_id: UUID, service: Service, actor: AsClinician) ->
 @router.delete("/{screening_id}", status_code=204)
 def erase_screening(edit: Edit, service: Service) -> None:
     """Erase the recording, the transcript and the result. Only the audit entries remain."""
-    with service.store.write() as tx:
-        edit.check(tx)
-        screenings.erase(tx, edit.actor, edit.screening_id)
+    edit.remove(lambda tx: screenings.erase(tx, edit.actor, edit.screening_id))
     purge_now(service.store)
 
 
 @router.delete("")
 def erase_patient(patient_ref: Annotated[str, Query(min_length=1)], service: Service, actor: AsClinician) -> Erased:
     """Erase every screening that was uploaded with this `patient_ref`."""
-    with service.store.write() as tx:
-        erased = screenings.erase_patient(tx, actor, patient_ref)
+    erased = service.store.remove(lambda tx: screenings.erase_patient(tx, actor, patient_ref))
     purge_now(service.store)
     return Erased(erased=erased)
 

@@ -24,6 +24,7 @@ from voxscreen.errors import BadInput
 from voxscreen.settings import Settings
 from voxscreen.store import audit, tables, uploads
 from voxscreen.store.audit import Actor
+from voxscreen.store.database import Transaction
 from voxscreen.store.errors import NotFound
 from voxscreen.store.uploads import CHUNK_BYTES, Details
 from voxscreen.store.vault import Spool
@@ -131,13 +132,24 @@ async def append_to_upload(
     response.headers.update(_progress(row, store.settings))
 
 
+@router.put("/{upload_id}/metadata", status_code=204, **_TUS)
+def replace_upload_metadata(upload_id: UUID, request: Request, service: Service, actor: AsClinician) -> None:
+    """Send a new `Upload-Metadata`, as when the patient's reference is given after recording has begun."""
+    details = _details(request.headers.get("Upload-Metadata", ""))
+    with service.store.write() as tx:
+        uploads.describe(tx, actor, uploads.get(tx, actor, upload_id, service.store.settings, lock=True), details)
+
+
 @router.delete("/{upload_id}", status_code=204, **_TUS)
 def delete_upload(upload_id: UUID, service: Service, actor: AsClinician) -> None:
     """Delete an upload that is not to become a screening."""
-    with service.store.write() as tx:
+
+    def remove(tx: Transaction) -> None:
         if not uploads.remove(tx, actor, [upload_id]):
             raise NotFound("There is no such upload.")
         audit.record(tx, actor, "upload_deleted", upload_id)
+
+    service.store.remove(remove)
     purge_now(service.store)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from threading import Lock
 from typing import Annotated, get_args
 from uuid import UUID
 
@@ -10,11 +11,12 @@ from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel, Field
 
 from voxscreen.app.api.screenings import Wait, show
-from voxscreen.app.context import AsClinician, Service
+from voxscreen.app.context import AsClinician, Service, confirm
 from voxscreen.app.forms import Form, FormField, describe, read_form
 from voxscreen.app.schemas import Screening
 from voxscreen.choices import PatientSpeech
 from voxscreen.errors import BadInput
+from voxscreen.result import Span
 from voxscreen.store import clinicians, followup, screenings, tables, uploads
 from voxscreen.store.audit import Actor
 from voxscreen.store.database import Transaction
@@ -28,6 +30,8 @@ from voxscreen.visit import Language, NewFacts, checked
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/screenings", tags=["screenings"])
+
+_ONE_TURNS_FILE = Lock()  # threads would not make parsing faster, and each takes tens of megabytes
 
 FIELDS = {
     "audio": FormField("recording", "The recording: one file, or several in the order spoken.", many=True),
@@ -76,11 +80,12 @@ async def create_screening(
     await to_thread.run_sync(_admit, store, actor, key)
     with Spool(store.settings.data_dir) as spool:
         form = await read_form(request, service, FIELDS, spool)
+        await confirm(request, actor)
         screening_id = await to_thread.run_sync(_accept, store, actor, form, spool, key, limiter=service.storing)
     service.wake()
     log.info("Accepted", extra={"screening": screening_id})
     response.headers["Location"] = f"{request.url.path}/{screening_id}"
-    return await show(service, actor, screening_id, response, wait)
+    return await show(request, actor, screening_id, response, wait)
 
 
 def _admit(store: Store, actor: Actor, idempotency_key: str | None) -> None:
@@ -99,7 +104,7 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
         fingerprint=form.fingerprint,
         **dict(checked(NewFacts, form.texts)),
         patient_speech=form.texts.get("patient_speech", "auto"),
-        turns=read_turns(form.tables["turns"], patient_label=label) if "turns" in form.tables else None,
+        turns=_read_turns(form.tables["turns"], label) if "turns" in form.tables else None,
     )
     named, attached = form.texts.get("clinician"), bool(spool.layout.named("clinician_voice"))
     if named:
@@ -139,6 +144,11 @@ def _accept(store: Store, actor: Actor, form: Form, spool: Spool, idempotency_ke
     with store.write() as tx:
         uploads.remove(tx, actor, ids)  # they are still there if the key was known
     return screening_id
+
+
+def _read_turns(data: bytes, label: str | None) -> list[Span]:
+    with _ONE_TURNS_FILE:
+        return read_turns(data, patient_label=label)
 
 
 def _upload_id(text: str) -> UUID:

@@ -1,13 +1,13 @@
 """What needs no sign-in: the sign-in page, the API reference, error pages and static files."""
 
 import re
-from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
+from voxscreen.app.context import Service
 from voxscreen.app.pages.render import render
 
 router = APIRouter(include_in_schema=False)
@@ -16,9 +16,18 @@ FILES = StaticFiles(packages=[(__package__, "static"), ("fastapi_offline", "stat
 _OUR_PATH = re.compile(r"(/|(/[\w-]+)+)(\?[\w.~%&=+-]*)?", re.ASCII)
 
 
+def our_path(path: str) -> str:
+    """Signing in never leads to another site."""
+    return path if _OUR_PATH.fullmatch(path) else "/"
+
+
 @router.get("/sign-in")
-def sign_in_page(request: Request, then: Annotated[str, Query()] = "/", changed: bool = False) -> Response:
-    return render(request, "sign-in", then=then if _OUR_PATH.fullmatch(then) else "/", changed=changed)
+def sign_in_page(
+    request: Request, service: Service, then: str = "/", changed: bool = False, again: bool = False, failed: str = ""
+) -> Response:
+    settings, then = service.store.settings, our_path(then)
+    sso = f"/sso?{urlencode({'then': then, 'again': again})}" if settings.oidc_issuer else None
+    return render(request, "sign-in", then=then, changed=changed, failed=failed, sso=sso, local=settings.local_accounts)
 
 
 @router.get("/docs")

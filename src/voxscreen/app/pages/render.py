@@ -11,8 +11,9 @@ from markupsafe import Markup
 
 from voxscreen import choices
 from voxscreen.app.wording import LANGUAGES, language_of, say
+from voxscreen.store.audit import USER_PREFIX
 from voxscreen.store.followup import MAX_NOTE
-from voxscreen.store.users import ACTOR_PREFIX, MIN_PASSWORD
+from voxscreen.store.users import MIN_PASSWORD
 from voxscreen.visit import MAX_TEXT
 
 _markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
@@ -49,7 +50,7 @@ def _card(text: str) -> Markup:
 _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_templates.filters.update(clock=_clock, number=_number, card=_card, person=lambda name: name.removeprefix(ACTOR_PREFIX))
+_templates.filters.update(clock=_clock, number=_number, card=_card, person=lambda name: name.removeprefix(USER_PREFIX))
 _templates.globals.update(
     say=say,
     languages=LANGUAGES,

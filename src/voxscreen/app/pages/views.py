@@ -1,17 +1,17 @@
 """The pages behind the sign-in. No address holds anything but ids."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse, RedirectResponse
 
 from voxscreen import demo
-from voxscreen.app.api import bundles, clinic, clinicians, screenings, sessions, tus, worklist
-from voxscreen.app.context import AsClinician, AsReader, Service
+from voxscreen.app.api import bundles, clinicians, screenings, tus, worklist
+from voxscreen.app.context import AsAnyone, AsClinician, AsReader, Service
 from voxscreen.app.pages.charts import Chart, segment_pieces
-from voxscreen.app.pages.render import render
+from voxscreen.app.pages.frame import Page
 from voxscreen.app.pages.worklist import Chosen, groups_of
 from voxscreen.app.schemas import Cursor
 from voxscreen.store import digests
@@ -22,33 +22,10 @@ from voxscreen.visit import instant
 router = APIRouter(include_in_schema=False)
 
 
-class Frame:
-    """Renders a page inside what every page shows: who is signed in, and a warning about the active model."""
-
-    def __init__(self, request: Request, service: Service, actor: AsReader) -> None:
-        self._request = request
-        models, self.clinic = bundles.list_models(service, actor), clinic.get_clinic(service, actor)
-        self.models = [each for each in models if bundles.may_see_record(each, actor)]
-        own = (each for each in models if each.active and self.clinic.language in (None, each.language))
-        self.active_model = next(own, None)
-        self._values = {
-            "caller": sessions.get_caller(request, service, actor),
-            "active_model": self.active_model,
-            "models": self.models,
-            "clinic": self.clinic,
-            "may_edit": actor.role != "reader",
-            "retention_days": service.store.settings.audio_retention_days,
-        }
-
-    def __call__(self, template: str, **values: Any) -> Response:
-        return render(self._request, template, 200, **self._values, **values)
-
-
-Page = Annotated[Frame, Depends()]
-
-
 @router.get("/")
-def worklist_page(page: Page, service: Service, actor: AsReader, chosen: Annotated[Chosen, Query()]) -> Response:
+def worklist_page(page: Page, service: Service, actor: AsAnyone, chosen: Annotated[Chosen, Query()]) -> Response:
+    if actor.role == "auditor":
+        return RedirectResponse("/audit", 303)
     groups = groups_of(service.store, actor, chosen)
     has_lost_take = any(each.offset and "take" in each.metadata for each in tus.list_uploads(service, actor))
     return page("worklist", groups=groups, filtered=chosen.filtered, chosen=chosen, has_lost_take=has_lost_take)
@@ -65,7 +42,7 @@ def new_screening_page(page: Page, service: Service, actor: AsClinician, after: 
 
 
 @router.get("/sample")
-def sample_recording() -> Response:
+def sample_recording(actor: AsReader) -> Response:
     return FileResponse(demo.SAMPLE, media_type="audio/ogg")
 
 
@@ -121,5 +98,5 @@ def corpus_page(page: Page, service: Service, actor: AsReader) -> Response:
 
 
 @router.get("/settings")
-def settings_page(page: Page, service: Service, actor: AsReader) -> Response:
-    return page("settings", voices=clinicians.list_clinicians(service, actor).items)
+def settings_page(page: Page, service: Service, actor: AsAnyone) -> Response:
+    return page("settings", voices=[] if actor.role == "auditor" else clinicians.list_clinicians(service, actor).items)

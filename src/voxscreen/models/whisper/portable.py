@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxscreen.models.device import choose_device
+from voxscreen.models.device import choose_device, require_cublas
 from voxscreen.models.whisper.checkpoint import Checkpoint, Task
 from voxscreen.models.whisper.convert import converted
 from voxscreen.settings import ScoringSettings
@@ -19,7 +19,10 @@ class PortableEngine:
 
     def __init__(self, checkpoint: Checkpoint, settings: ScoringSettings) -> None:
         self._checkpoint = checkpoint
-        self._folder, self._device = converted(checkpoint, settings), choose_device(settings)
+        self._device = choose_device(settings)
+        if self._device.type == "cuda":
+            require_cublas()
+        self._folder = converted(checkpoint, settings)
         self._model: ctranslate2.models.Whisper | None = None
 
     def encode(self, mels: Tensor) -> Tensor:

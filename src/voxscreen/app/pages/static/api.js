@@ -12,8 +12,9 @@ export class Problem extends Error {
 
 /** The token is asked for each time, so that the page's user can sign in again in another tab. Nobody else can. */
 async function csrfToken(isSignOut) {
-  const { actor, csrf_token } = await call("GET", "/v1/session");
+  const { actor, clinic_id, csrf_token } = await call("GET", "/v1/session");
   if (!isSignOut && actor !== document.body.dataset.actor) throw new Problem("other_user");
+  if (!isSignOut && clinic_id !== document.body.dataset.clinic) throw new Problem("other_clinic");
   return csrf_token;
 }
 

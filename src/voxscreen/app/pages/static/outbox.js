@@ -28,6 +28,11 @@ export class Outbox {
     await inStore((store) => store.put({ take: metadata.take, start, at: Date.now(), about, audio }));
   }
 
+  /** An empty part after all others, which stays until the take is dropped as a whole. */
+  describe(metadata) {
+    return this.put(metadata, Number.MAX_SAFE_INTEGER, new Blob());
+  }
+
   /** Drops the parts that start before `offset`. */
   drop(take, offset = Infinity) {
     return inStore((store) => store.delete(IDBKeyRange.bound([take, -1], [take, offset], false, true)));

@@ -1,6 +1,6 @@
 // What every page has: forms that call the API, local times, and the choice of language.
 
-import { Problem, onSubmit, proceed, report, request } from "./api.js";
+import { Problem, call, onSubmit, proceed, report, request } from "./api.js";
 import { checkedReference, goToPatient } from "./references.js";
 import { hasDraft, refresh, sameForm, translate } from "./refresh.js";
 
@@ -22,8 +22,17 @@ function values(form, data) {
 
 function leave(form, answer) {
   // What was typed elsewhere is worth a question before a reload, but not after an erasure or a sign-out.
-  for (const each of form.dataset.then ? document.forms : [form]) each.dataset.settled = "";
+  const isFinal = form.dataset.then && form.dataset.call.startsWith("DELETE");
+  for (const each of isFinal ? document.forms : [form]) each.dataset.settled = "";
   proceed(form, answer);
+}
+
+/** A new password or key, until its reader has closed it. */
+function reveal(secret) {
+  const dialog = document.getElementById("secret");
+  dialog.querySelector("code").textContent = secret;
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.querySelector("code").replaceChildren())));
 }
 
 async function save(sent, body) {
@@ -36,6 +45,7 @@ async function save(sent, body) {
   try {
     const answer = await request(method, path, { body, headers });
     if (answer.getResponseHeader("ETag")) page.etag = answer.getResponseHeader("ETag");
+    if (answer.response?.secret) await reveal(answer.response.secret);
     if (index < 0 || !(await refresh(prepare, form))) leave(form, answer.response);
   } catch (problem) {
     if (problem.status === 401 && path === "/v1/session") return leave(form); // signed out already
@@ -73,6 +83,14 @@ function prepare(root) {
   }
 
   for (const form of all("[data-find]")) onSubmit(form, (data) => goToPatient(data.get("patient_ref")));
+
+  for (const form of all("[data-find-entries]")) {
+    onSubmit(form, async (data) => {
+      const { items } = await call("POST", "/v1/audit/search?limit=1", { body: values(form, data) });
+      if (!items.length) throw new Problem(404);
+      location.assign(`/audit?patient_of=${items[0].subject}`);
+    });
+  }
 
   // A field that is shown, and sent, only while another has a certain value.
   for (const label of all("[data-when]")) {

@@ -3,6 +3,7 @@
 import { microphones, openMicrophone } from "./microphone.js";
 
 const PART_MS = 3000;
+const REPEAT_MS = 600;
 const NEVER_MS = 2 ** 31 - 1;
 
 const find = (selector) => document.querySelector(`[data-recorder] ${selector}`);
@@ -12,6 +13,7 @@ let recorder = null;
 let opening = false; // asking for leave to record can take a while
 let [recordedMs, since] = [0, null];
 let isAskedToStop = false;
+let pressedAt = -Infinity;
 let owner;
 
 export const isRecording = () => Boolean(recorder);
@@ -124,10 +126,10 @@ function pause() {
 /** `begin` gives what takes a new recording: `append(blob)`, and `end(name)`. Call this again for a new page. */
 export function setUpRecorder(calls) {
   owner = calls;
-  // The second half of a double click would undo the first.
-  const onClick = (selector, act) => (find(selector).onclick = (event) => event.detail > 1 || opening || owner.isBusy() || act());
+  const onClick = (selector, act) => (find(selector).onclick = () => opening || owner.isBusy() || act());
   onClick("[data-record]", async () => {
-    isAskedToStop = true;
+    if (performance.now() - pressedAt < REPEAT_MS) return; // a key that was pressed twice
+    [isAskedToStop, pressedAt] = [true, performance.now()];
     if (recorder) return recorder.stop();
     if (!microphone) await open();
     if (microphone) record();

@@ -31,7 +31,7 @@ function carryOver(form, fresh) {
 async function fetchPage() {
   const html = await fetch(location.href).then((answer) => answer.text(), () => "");
   const page = new DOMParser().parseFromString(html, "text/html");
-  const stateOf = (each) => [each.body.dataset.actor, each.body.dataset.state, partsOf(each).length].join();
+  const stateOf = (each) => [each.body.dataset.actor, each.body.dataset.clinic, each.body.dataset.state, partsOf(each).length].join();
   return stateOf(page) === stateOf(document) ? page : null;
 }
 

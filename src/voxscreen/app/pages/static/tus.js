@@ -9,6 +9,11 @@ const PASSING = [0, 408, 409, 502, 503, 504];
 const tus = (method, path, headers, options) => request(method, path, { headers: { "Tus-Resumable": "1.0.0", ...headers }, ...options });
 const base64 = (text) => btoa(String.fromCharCode(...new TextEncoder().encode(text)));
 
+/** If the upload is gone, the next attempt begins it anew. */
+function asConflict(problem) {
+  throw problem.status === 404 ? new Problem(409) : problem;
+}
+
 export class Transfer {
   address = null;
   offset = 0; // what the service has stored
@@ -16,6 +21,7 @@ export class Transfer {
   parts = []; // { start, blob }. A request ends only where a part does
   finished = false;
   #length = null; // as the service knows it
+  #described = ""; // likewise
   #queue = Promise.resolve();
   #inStep = false;
 
@@ -71,6 +77,9 @@ export class Transfer {
     if (this.address && !this.#inStep) await this.#locate();
     this.#inStep = false;
     if (!this.address) await this.#create(last);
+    const header = this.#header();
+    if (header !== this.#described) await tus("PUT", `${this.address}/metadata`, { "Upload-Metadata": header }).catch(asConflict);
+    this.#described = header;
     while (this.offset < this.size) {
       const due = this.parts.filter(({ start, blob }) => start + blob.size > this.offset && start < this.offset + PATCH_BYTES);
       const body = new Blob(due.map(({ blob }) => blob)).slice(this.offset - due[0].start);
@@ -81,11 +90,15 @@ export class Transfer {
     this.finished = last;
   }
 
+  #header() {
+    return Object.entries(this.metadata).map(([key, value]) => `${key} ${base64(value)}`).join();
+  }
+
   async #create(last) {
     if (this.parts[0]?.start !== 0 && this.size) throw new Problem("upload_gone");
-    const pairs = Object.entries(this.metadata).map(([key, value]) => `${key} ${base64(value)}`);
+    this.#described = this.#header();
     const length = last ? { "Upload-Length": this.size } : { "Upload-Defer-Length": 1 };
-    this.address = (await tus("POST", "/v1/uploads", { ...length, "Upload-Metadata": pairs.join() })).getResponseHeader("Location");
+    this.address = (await tus("POST", "/v1/uploads", { ...length, "Upload-Metadata": this.#described })).getResponseHeader("Location");
     [this.offset, this.#length] = [0, last ? this.size : null];
   }
 
@@ -105,10 +118,7 @@ export class Transfer {
 
   async #patch(headers, options) {
     const usual = { "Content-Type": "application/offset+octet-stream", "Upload-Offset": this.offset };
-    try {
-      this.offset = Number((await tus("PATCH", this.address, { ...usual, ...headers }, options)).getResponseHeader("Upload-Offset"));
-    } catch (problem) {
-      throw problem.status === 404 ? new Problem(409) : problem; // the next attempt begins anew
-    }
+    const answer = await tus("PATCH", this.address, { ...usual, ...headers }, options).catch(asConflict);
+    this.offset = Number(answer.getResponseHeader("Upload-Offset"));
   }
 }

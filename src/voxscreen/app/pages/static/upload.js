@@ -1,6 +1,7 @@
 // Collects recordings from files and the microphone, and keeps them until the service has accepted them.
 
 import { Problem, call, onSubmit, proceed, report } from "./api.js";
+import { dayIfEarlier, offer } from "./offers.js";
 import { Outbox } from "./outbox.js";
 import { isRecording, setUpRecorder } from "./recorder.js";
 import { checkedReference } from "./references.js";
@@ -11,6 +12,7 @@ const KEEP_SESSION_MS = 60_000;
 
 let form;
 let files = []; // each is { name, size, transfer }, with its `blob` if this page has it, and a `url` if it is a take
+let live = null; // the take that is being recorded
 let lost = []; // takes of an earlier page
 let idempotencyKey = null; // the same until the upload changes, so that trying again cannot make a second screening
 
@@ -34,7 +36,10 @@ function setFiles(changed) {
   const kept = find("[data-pick]").multiple ? changed : changed.slice(-1);
   const dropped = files.filter((file) => !kept.includes(file));
   if (dropped.some((file) => file.url) && !confirm(find(".files").dataset.discard)) return;
-  for (const { transfer } of dropped) discard(transfer);
+  for (const { transfer, filled = [] } of dropped) {
+    discard(transfer);
+    for (const [field, value] of kept.length ? [] : filled) if (form.elements[field].value === value) form.elements[field].value = "";
+  }
   files = kept;
   idempotencyKey = null;
   notify(null);
@@ -44,7 +49,7 @@ function setFiles(changed) {
 function show() {
   find(".files").replaceChildren(...files.map(row));
   form.toggleAttribute("data-holding", files.length > 0 || isRecording());
-  find("[data-lost] ul")?.replaceChildren(...lost.map(offer));
+  find("[data-lost] ul")?.replaceChildren(...lost.map((take) => offer(take, { adopt, forget })));
   find("[data-lost]")?.toggleAttribute("hidden", !lost.length);
 }
 
@@ -58,41 +63,28 @@ function row(file, index) {
   };
   part("[data-name]").textContent = file.name;
   part("[data-size]").textContent = megabytes(file.size);
-  if (file.url) Object.assign(part("a"), { href: file.url, hidden: false });
+  if (file.url) Object.assign(part("a"), { href: file.url, download: "recording", hidden: false });
   part("[data-remove]").onclick = edit(files.filter((other) => other !== file));
   part("[data-earlier]").hidden = index === 0;
   if (index) part("[data-earlier]").onclick = edit(files.toSpliced(index - 1, 2, file, files[index - 1]));
   return item;
 }
 
-function offer(take) {
-  const item = find("[data-offer]").content.cloneNode(true);
-  const part = (selector) => item.querySelector(selector);
-  const { started, patient_ref } = take.metadata;
-  const time = new Date(started).toLocaleString(language(), { dateStyle: "medium", timeStyle: "short" });
-  const name = (part("[data-name]").textContent = [time, patient_ref].filter(Boolean).join(" · "));
-  const settle = (act) => () => form.ariaBusy || act();
-  part("[data-size]").textContent = megabytes(take.size);
-  if (take.address) part("audio").src = take.address;
-  part("[data-use]").onclick = settle(() => {
-    const field = form.elements.patient_ref;
-    if (patient_ref && field.value && field.value !== patient_ref && !confirm(find("[data-lost]").dataset.otherPatient)) return;
-    field.value ||= patient_ref;
-    form.elements.recorded_at.value ||= dayIfEarlier(new Date(started));
-    lost = lost.filter((other) => other !== take);
-    setFiles([...files, { name, size: take.size, transfer: take.hold(), url: take.address }]);
-  });
-  part("[data-remove]").onclick = settle(() => {
-    if (!confirm(find(".files").dataset.discard)) return;
-    lost = lost.filter((other) => other !== take);
-    discard(take).then(show);
-  });
-  return item;
+/** `take` is one of the `lost`. */
+function adopt(take, name) {
+  const [{ started, patient_ref }, { elements }] = [take.metadata, form];
+  if (patient_ref && elements.patient_ref.value && elements.patient_ref.value !== patient_ref && !confirm(find("[data-lost]").dataset.otherPatient)) return;
+  const filled = Object.entries({ patient_ref, recorded_at: dayIfEarlier(new Date(started)) }).filter(([field, value]) => value && !elements[field].value);
+  for (const [field, value] of filled) elements[field].value = value;
+  lost = lost.filter((other) => other !== take);
+  setFiles([...files, { name, size: take.size, transfer: take.hold(), url: take.address, filled }]);
 }
 
-function dayIfEarlier(moment) {
-  const day = (each) => new Date(each - 60_000 * each.getTimezoneOffset()).toISOString().slice(0, 10);
-  return day(moment) === day(new Date()) ? "" : day(moment);
+async function forget(take) {
+  if (!confirm(find(".files").dataset.discard)) return;
+  lost = lost.filter((other) => other !== take);
+  await discard(take);
+  show();
 }
 
 const fileOf = (blob, name = blob.name) => ({ name, blob, size: blob.size, transfer: Transfer.of(blob) });
@@ -107,10 +99,14 @@ function beginTake() {
   const metadata = { take: randomId(), started: new Date().toISOString(), patient_ref: form.elements.patient_ref?.value ?? "" };
   const [take, blobs] = [outbox() ? new Take(outbox(), metadata).hold() : null, []];
   if (take) {
+    let shown;
+    live = take;
+    take.describe({});
     take.onAttempt = (problem, isKept) => {
       if (form.ariaBusy) return;
       notify(problem && (isKept ? "unsent" : "unsaved"));
-      if (Boolean(problem?.status) !== Boolean(find(":scope > .problem")) && isRecording()) report(form, problem?.status ? problem : null);
+      const refusal = problem?.status ? problem : null;
+      if (refusal?.status !== shown?.status) report(find("[data-recorder]"), (shown = refusal));
     };
   }
   const keeper = setInterval(() => call("GET", "/v1/session").catch(() => null), KEEP_SESSION_MS); // also in a pause
@@ -123,6 +119,8 @@ function beginTake() {
     },
     end(name) {
       clearInterval(keeper);
+      take?.describe({ stopped: new Date().toISOString() });
+      live = null;
       const blob = new Blob(blobs, { type: blobs[0]?.type });
       setFiles([...files, { ...fileOf(blob, name), url: URL.createObjectURL(blob), ...(take && { transfer: take }) }]);
     },
@@ -188,7 +186,12 @@ function setUp() {
     if (response.redirected) report(form, new Problem(401));
     else setFiles([fileOf(await response.blob(), target.dataset.sample)]);
   });
-  form.addEventListener("input", () => (idempotencyKey = null));
+  form.addEventListener("input", ({ target }) => {
+    idempotencyKey = null;
+    if (target.name === "patient_ref") for (const take of [live, ...files.map(({ transfer }) => transfer)]) take?.describe?.({ patient_ref: target.value });
+  });
+  // The second half of a double click would undo the first, or hit the row that has moved up.
+  form.addEventListener("click", (event) => event.detail > 1 && event.target.closest("[type=button]") && event.stopPropagation(), true);
   onSubmit(form, upload);
   setUpRecorder({ begin: beginTake, isBusy: () => form.ariaBusy });
   show();
@@ -204,7 +207,7 @@ document.ondrop = (event) => {
 setUp();
 addEventListener("translated", setUp);
 if (outbox()) {
-  lostTakes(outbox())
+  lostTakes(outbox(), () => notify("end_lost"))
     .then((takes) => (lost = takes))
     .then(show, (problem) => report(form, problem));
 }
