@@ -105,12 +105,13 @@ def test_a_receiver_that_hangs_holds_up_no_other(start_api, receiver):
 
 
 @both_databases
-def test_erasing_a_screening_or_a_webhook_takes_its_deliveries(api, client, receiver):
+def test_an_erasure_replaces_a_screenings_deliveries_and_a_webhook_takes_its_own_with_it(api, client, receiver):
     receiver.status = 500
     webhook = register(client, receiver)
     erased, kept = screened(api, client), screened(api, client)
     client.delete(erased).raise_for_status()
-    assert [str(delivery.screening_id) for delivery in outbox(api)] == [kept[-36:]]
+    waiting = {(str(delivery.screening_id), delivery.event) for delivery in outbox(api)}
+    assert waiting == {(kept[-36:], "done"), (erased[-36:], "erased")}
     client.delete(f"/v1/webhooks/{webhook['id']}").raise_for_status()
     assert not outbox(api)
 

@@ -1,7 +1,5 @@
 """Which bundle answers where, and the queue of the shadows. No model runs here."""
 
-from datetime import timedelta
-
 import pytest
 from sqlalchemy import select
 
@@ -11,7 +9,8 @@ from tests.support.service import both_databases
 from voxscreen.bundle import OutsideEvaluation
 from voxscreen.errors import BadInput
 from voxscreen.result import Voice
-from voxscreen.store import queue, screenings, shadows
+from voxscreen.settings import Settings
+from voxscreen.store import queue, retention, shadows
 from voxscreen.store.errors import Conflict
 from voxscreen.store.screenings import Answer
 from voxscreen.store.tables import Score
@@ -143,7 +142,7 @@ def test_shadow_scores_and_workings_do_not_outlive_what_they_came_from(api, clie
     with api.store.write() as tx:
         running = shadows.claim(tx, 30)
         if event == "expired":
-            screenings.expire_audio(tx, timedelta())
+            retention.expire_audio(tx, Settings(audio_retention_days=1e-9))
     if event != "expired":
         (
             client.delete(address) if event == "erased" else client.post(f"{address}/patient", json={"voice": "2"})

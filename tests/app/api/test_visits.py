@@ -70,7 +70,8 @@ def test_a_correction_moves_the_screening_to_its_patient_and_leaves_the_rest(api
 def test_an_upload_has_its_own_language_or_the_clinics(client):
     assert client.get(client.submit(b"a")).json()["language"] is None
     client.put("/v1/clinic", json={"prevalence": 0.2})
-    assert client.put("/v1/clinic", json={"language": "IT-it"}).json() == {"prevalence": 0.2, "language": "it"}
+    stated = client.put("/v1/clinic", json={"language": "IT-it"}).json()
+    assert (stated["prevalence"], stated["language"]) == (0.2, "it")
     addresses = client.submit(b"a"), client.submit(b"a", language="de")
     assert [client.get(each).json()["language"] for each in addresses] == ["it", "de"]
     assert client.get("/v1/models/active").status_code == 404
