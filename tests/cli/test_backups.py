@@ -11,9 +11,10 @@ from tests.support.releases import FIXTURES
 from tests.support.rows import bytes_on_disk, recordings_in_vault
 from tests.support.service import both_databases
 from voxscreen.errors import BadInput, VoxscreenError
+from voxscreen.migrations import SchemaMismatch
 from voxscreen.store import queue
 from voxscreen.store.backup import copying
-from voxscreen.store.errors import Conflict, Damaged, KeyUnavailable
+from voxscreen.store.errors import Conflict, Damaged, KeyUnavailable, Unavailable
 
 
 @pytest.fixture
@@ -89,6 +90,8 @@ def test_a_restore_revives_nothing_that_was_erased_or_revoked_since(
 
     (tmp_path / "file").write_text(run("audit", "--all"))
     run("backup", tmp_path / "later backup")
+    if trail != "source":
+        api.store.settings.data_dir.rename(tmp_path / "lost")
     said = command_line(new_place)("restore", folder, *(() if trail == "source" else ("--trail", tmp_path / trail)))
     assert ("1 uploaded" in said, "demoted, reset." in said) == (True, True)
     again = restored(new_place)
@@ -114,6 +117,28 @@ def test_a_trail_that_is_not_whole_is_refused_and_the_lack_of_one_is_said(
     api.stop()
     shutil.rmtree(location["data_dir"])
     assert "No newer audit trail" in run("restore", folder)
+
+
+def test_a_move_retires_the_old_database_and_a_second_restore_asks_which_copy_was_in_service(
+    api, client, run, location, new_place, postgres, tmp_path
+):
+    screened(api, client, patient_ref="p")
+    run("backup", folder := tmp_path / "backup")
+    moved = location | {"database_url": postgres.new_database()}
+    command_line(moved)("restore", folder)
+    with pytest.raises(Unavailable, match="restored into another database"):
+        run("patients", "erase", "p")
+    command_line(moved)("patients", "erase", "p")
+    again = command_line(new_place | {"database_url": postgres.new_database()})
+    with pytest.raises(BadInput, match="more has been erased"):
+        again("restore", folder)
+    assert "1 erased" in again("restore", folder, "--trail", moved["database_url"])
+
+
+@pytest.mark.parametrize("command", ["backup folder", "patients erase p"])
+def test_a_wrong_data_folder_does_not_pass_for_an_empty_installation(run, command):
+    with pytest.raises(SchemaMismatch, match="no installation"):
+        run(*command.split())
 
 
 @both_databases

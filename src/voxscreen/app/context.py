@@ -26,6 +26,7 @@ from voxscreen.store.vault import VaultFile
 from voxscreen.visit import MAX_TEXT
 
 COOKIE = "voxscreen_session"
+SIGNED_OUT = "voxscreen_signed_out"  # while it is set, the provider of single sign-on must ask who is there
 ON_BEHALF_OF = "X-On-Behalf-Of"
 
 

@@ -1,6 +1,5 @@
 """`voxscreen backup` and `restore`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,10 +9,7 @@ from voxscreen.cli.common import open_store, operator
 from voxscreen.errors import VoxscreenError
 
 if TYPE_CHECKING:
-    from voxscreen.settings import Settings
-    from voxscreen.store.backup.manifest import Manifest
     from voxscreen.store.backup.replay import Replayed
-    from voxscreen.store.trail import Entry
 
 app = typer.Typer()
 
@@ -25,7 +21,7 @@ def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new o
     """Copy the database and the vault while the service runs, and check that all of the copy decrypts."""
     from voxscreen.store.backup.taking import back_up
 
-    store = open_store()
+    store = open_store(migrate=False)
     manifest = back_up(store, operator(), folder)
     keys = ", ".join(str(store.keyring.path(key_id)) for key_id in manifest.master_keys)
     typer.echo(f"Wrote and verified {folder}. Screenings: {manifest.screenings}. Files: {manifest.files}.")
@@ -41,11 +37,11 @@ def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new o
 def restore(
     folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="What `backup` wrote.")],
     trail: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="PLACE",
             help="A newer audit trail: a database's URL, a data folder, a later backup, or what `audit --all` printed. "
-            "Default: the backup's source, if it can be read.",
+            "That of the backup's source counts too, if it can be read.",
         ),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only verify the backup.")] = False,
@@ -57,36 +53,28 @@ def restore(
     from voxscreen.settings import Settings
     from voxscreen.store.backup import restoring
     from voxscreen.store.backup.manifest import Manifest
+    from voxscreen.store.backup.newer_trail import newer_trails
 
     settings, manifest = Settings(), Manifest.read(folder)
     taken = f"the backup of {manifest.taken_at:%Y-%m-%d %H:%M} UTC"
     if check:
         restoring.verify(folder, manifest, settings)
         return typer.echo(f"Verified {taken}. Screenings: {manifest.screenings}. Files: {manifest.files}.")
-    newer = _newer_entries(manifest, trail, settings)
-    replayed, damaged = restoring.restore(
-        folder, manifest, settings, operator(), newer or [], allow_damage=allow_damage
-    )
+    trails = newer_trails(manifest, trail or [], settings)
+    newer = [entry for each in trails for entry in each.recent]
+    replayed, damaged = restoring.restore(folder, manifest, settings, operator(), newer, allow_damage=allow_damage)
     typer.echo(f"Restored and verified {taken}.")
     if damaged:
         typer.echo(f"These are damaged: {', '.join(damaged)}.")
-    if newer is None:
+    if not trails:
         return typer.echo(
             "No newer audit trail was found, so whatever was erased or revoked since is back. If you have one, restore "
             "again with --trail. Otherwise repeat those by hand before you start the service."
         )
+    for each in trails:
+        typer.echo(f"Read the audit trail in {each.name}, which ends at {each.end:%Y-%m-%d %H:%M:%S} UTC.")
+    typer.echo("Whatever was erased or revoked after that is back, and must be repeated by hand.")
     return _report(replayed)
-
-
-def _newer_entries(manifest: "Manifest", place: str | None, settings: "Settings") -> list["Entry"] | None:
-    from voxscreen.store.backup.newer_trail import entries_since, usual_place
-
-    if place:
-        return entries_since(manifest, place, settings)
-    with suppress(VoxscreenError):
-        if place := usual_place(manifest, settings):
-            return entries_since(manifest, place, settings)
-    return None
 
 
 def _report(replayed: "Replayed") -> None:

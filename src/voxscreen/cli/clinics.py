@@ -50,8 +50,7 @@ def rename(name: str, new_name: str) -> None:
     with store.write() as tx:
         accounts.rename_clinic(tx, operator(), accounts.find_clinic(tx, name), new_name)
     print_clinics(store)
-    if store.settings.oidc_issuer:
-        typer.echo("If the claims of single sign-on give the earlier name, change it there too.")
+    typer.echo("If single sign-on's claims or VOXSCREEN_OIDC_ROLE_MAP give the earlier name, change it there too.")
 
 
 @app.command()

@@ -56,11 +56,12 @@ def _language(text: str | None) -> str | None:
 Language = Annotated[str | None, typer.Option(callback=_language, help="A code, such as en or it.")]
 
 
-def open_store() -> "Store":
+def open_store(*, migrate: bool = True) -> "Store":
+    """Without `migrate`, a wrong folder is refused, and does not become an empty installation."""
     from voxscreen.settings import Settings
     from voxscreen.store.store import Store
 
-    return Store(Settings())
+    return Store(Settings(), migrate=migrate)
 
 
 def operator() -> "Actor":

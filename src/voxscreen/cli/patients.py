@@ -27,7 +27,7 @@ def export(
     """Write the patient's recordings, results and follow-up, and who saw them."""
     from voxscreen import patients
 
-    store = open_store()
+    store = open_store(migrate=False)
     damaged = patients.export(store, reference, _found(store, reference, clinic), out)
     typer.echo(f"Wrote {out}. It is not encrypted.")
     if damaged:
@@ -43,7 +43,7 @@ def erase(
     """Erase the patient's recordings, results and follow-up for good."""
     from voxscreen import patients
 
-    store = open_store()
+    store = open_store(migrate=False)
     found = _found(store, reference, clinic)
     if sys.stdin.isatty() and not yes:
         typer.confirm("Erase them for good?", abort=True)

@@ -16,7 +16,7 @@ app = typer.Typer()
 def migrate() -> None:
     """Bring the database up to date and, the first time, make the master key.
 
-    Other commands that use the database do this too, except `doctor` and `worker --check`.
+    Other commands that use the database do this too, except `doctor`, `worker --check`, `backup` and `patients`.
     """
     store = open_store()
     typer.echo(f"The database is up to date. Its master key is in {store.settings.key_dir}: back that up separately.")

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from functools import cached_property
 from pathlib import Path
 from stat import S_IRWXO
@@ -18,11 +18,9 @@ from voxscreen.store.crypto import Keyring
 from voxscreen.store.database import BUSY_TIMEOUT_S, Transaction, connect, for_migrating, transaction
 from voxscreen.store.errors import Damaged, DiskFull, Unavailable
 from voxscreen.store.reserve import Reserve
-from voxscreen.store.tables import Base, Installation, new_id
+from voxscreen.store.tables import AuditEntry, Base, Installation, new_id
 
 Answer = TypeVar("Answer")
-
-MARK = b"voxscreen\n"
 
 _SCRUB_MS = 100
 _SET_UP_LOCK = 0x766F78  # any number: it names a PostgreSQL advisory lock
@@ -93,20 +91,27 @@ class Store:
     def blobs(self) -> Blobs:
         return open_blobs(self.settings)
 
-    def check_vault(self) -> None:
-        """Refuse a vault other than the one that this database was first used with."""
+    def check_vault(self, *, superseded_too: bool = False) -> None:
+        """Refuse a vault other than the one that this database was first used with, or one that a restore has taken."""
         with self.write() as tx:
             installation = tx.scalars(select(Installation).with_for_update()).one()
             if not installation.vault_marked:
-                self.blobs.put(self.marker, io.BytesIO(MARK))
+                self.blobs.put(self.marker, io.BytesIO(mark_of(tx)))
                 installation.vault_marked = True
+            mark = mark_of(tx)
         try:
-            self.blobs.open(self.marker).close()
+            with closing(self.blobs.open(self.marker)) as blob:
+                found = blob.read(0, 100)
         except Damaged:
             raise Unavailable(
                 "This is not the vault that the database belongs to. The api and every worker need the same "
                 "VOXSCREEN_DATA_DIR, or the same VOXSCREEN_S3_BUCKET. After a restore, restore the vault too."
             ) from None
+        if found > mark and not superseded_too:
+            raise Unavailable(
+                "A backup has been restored into another database, which uses this vault now. Set "
+                "VOXSCREEN_DATABASE_URL to that one. To go on with this one instead, back it up and restore that."
+            )
 
     def scrub(self) -> None:
         """Empty SQLite's write-ahead log, which holds copies of deleted rows. PostgreSQL's autovacuum does its own.
@@ -173,6 +178,13 @@ class Store:
 
     def _transaction(self, engine: Engine) -> AbstractContextManager[Transaction]:
         return transaction(engine, self.keyring)
+
+
+def mark_of(tx: Transaction) -> bytes:
+    """What the vault's marker holds. That of a later restore sorts after it."""
+    restores = select(AuditEntry.id).where(AuditEntry.clinic_id.is_(None), AuditEntry.action == "restored")
+    latest = tx.scalar(restores.order_by(AuditEntry.id.desc()).limit(1))
+    return f"voxscreen\n{latest or ''}".encode()
 
 
 def check_key(tx: Transaction) -> Installation:

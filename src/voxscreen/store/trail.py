@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, or_, select
 from voxscreen.store import clinicians, screenings
 from voxscreen.store.audit import USER_PREFIX, Actor
 from voxscreen.store.database import Transaction
-from voxscreen.store.errors import Damaged
+from voxscreen.store.errors import Damaged, KeyUnavailable
 from voxscreen.store.tables import ApiKey, AuditEntry, Clinic, Screening, StoredBundle, User, first_id
 
 _NAMES: dict[str, Any] = {"key": ApiKey.handle, "user": User.name, "bundle": StoredBundle.name, "clinic": Clinic.name}
@@ -81,7 +81,7 @@ def _names(tx: Transaction, kind: str | None, ids: set[UUID]) -> dict[UUID | Non
         return dict(tx.execute(select(table.id, _NAMES[kind]).where(table.id.in_(ids))).all())
     names: dict[UUID | None, str] = {}
     for each in ids if kind == "voice" else ():
-        with suppress(Damaged):
+        with suppress(Damaged, KeyUnavailable):
             names |= {each: voice.name} if (voice := clinicians.voice_of(tx, each)) else {}
     return names
 

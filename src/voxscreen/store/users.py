@@ -56,11 +56,24 @@ def from_provider(tx: Transaction, subject: str, name: str, roles: Mapping[UUID,
         if not roles:
             return None
         name = re.sub(r"^\W|[^\w.@+'-]", "_", _plain(name))[:90] or "user"
-        suffix = f"-{hashlib.sha256(subject.encode()).hexdigest()[:8]}" if named(tx, name) else ""
-        tx.add(row := User(id=new_id(), name=name + suffix, subject=subject, disabled=False))
+        if (namesake := named(tx, name)) and namesake.subject != _barred(name):
+            name += f"-{hashlib.sha256(subject.encode()).hexdigest()[:8]}"
+        row = tx.scalar(select(User).where(User.subject == _barred(name))) or User(id=new_id(), name=name)
+        row.subject = subject
+        tx.add(row)
     for clinic_id in sorted({*roles, *roles_of(tx, row)}):
         set_role(tx, Actor("provider", clinic_id), row, roles.get(clinic_id))
     return row
+
+
+def bar(tx: Transaction, user_id: UUID, name: str) -> None:
+    """Keep out somebody whom a restored database does not know, and whom single sign-on would otherwise admit anew."""
+    if not named(tx, name):
+        tx.add(User(id=user_id, name=name, subject=_barred(name), disabled=True))
+
+
+def _barred(name: str) -> str:
+    return f"barred {name}"
 
 
 def named(tx: Transaction, name: str) -> User | None:

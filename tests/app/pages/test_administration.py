@@ -1,5 +1,7 @@
 """Users, keys, several clinics and the audit trail."""
 
+import re
+
 import httpx
 import pytest
 from playwright.sync_api import expect
@@ -78,7 +80,7 @@ def test_an_auditor_finds_who_saw_a_patient_and_sees_nothing_of_them(api, client
     expect(visitor.get_by_role("navigation").get_by_role("link")).to_have_text(["Audit trail", "Settings"])
     visitor.get_by_label("Patient reference").fill("PT-1")
     button(visitor, "Find").click()
-    visitor.wait_for_url("/audit?patient_of=*")
+    visitor.wait_for_url(re.compile("patient_of="))
     expect(visitor.locator("tbody tr")).to_contain_text(["Read a screening", "Uploaded"])
     visitor.get_by_label("Who").fill("Dr <b>Rosà")
     button(visitor, "Filter").click()

@@ -89,6 +89,26 @@ def test_a_name_at_the_provider_takes_over_no_account_and_a_disabled_person_stay
     assert sign_in(api, provider, claims)[1] == "/settings"
 
 
+def test_after_a_sign_out_the_provider_is_told_to_ask_who_is_there(api, provider):
+    browser, _ = sign_in(api, provider, {"role": "North:reader"})
+    assert "prompt=login" not in browser.get("/sso").headers["Location"]
+    browser.delete("/v1/session", headers={"X-CSRF-Token": browser.get("/v1/session").json()["csrf_token"]})
+    assert "prompt=login" in browser.get("/sso").headers["Location"]
+
+
+def test_somebody_who_first_came_after_a_backup_and_was_disabled_stays_out_after_its_restore(
+    api, provider, location, start_api, tmp_path
+):
+    run, claims = command_line(location), {"preferred_username": "sara", "role": "North:admin"}
+    run("backup", tmp_path / "backup")
+    sign_in(api, provider, claims)
+    run("users", "disable", "sara")
+    api.stop()
+    run("restore", tmp_path / "backup", VOXSCREEN_DATA_DIR=str(tmp_path / "restored"))
+    restored = start_api(**provider.settings, data_dir=tmp_path / "restored")
+    assert "failed=no_role" in sign_in(restored, provider, claims)[1]
+
+
 def test_an_answer_counts_once_and_only_in_the_browser_that_asked(api, provider):
     browser, callback = go_to_callback(api, provider, {"role": "North:admin"})
     other, cookies = httpx.Client(base_url=api.url, trust_env=False), httpx.Cookies(browser.cookies)

@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
-from voxscreen.app.context import COOKIE, AsAnyone, Service, csrf_token, session_token
+from voxscreen.app.context import COOKIE, SIGNED_OUT, AsAnyone, Service, csrf_token, session_token
 from voxscreen.choices import Role
 from voxscreen.store import accounts, sessions, tables, users
 
@@ -100,6 +100,8 @@ def sign_out(request: Request, response: Response, service: Service) -> None:
     """End the cookie's session."""
     service.store.remove(lambda tx: sessions.sign_out(tx, _required_token(request)))
     response.delete_cookie(COOKIE)
+    if service.store.settings.oidc_issuer:
+        set_cookie(request, response, SIGNED_OUT, "true", max_age=365 * 24 * 3600)
 
 
 @router.put("/password", status_code=204)

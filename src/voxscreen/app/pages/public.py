@@ -23,10 +23,10 @@ def our_path(path: str) -> str:
 
 @router.get("/sign-in")
 def sign_in_page(
-    request: Request, service: Service, then: str = "/", changed: bool = False, again: bool = False, failed: str = ""
+    request: Request, service: Service, then: str = "/", changed: bool = False, failed: str = ""
 ) -> Response:
     settings, then = service.store.settings, our_path(then)
-    sso = f"/sso?{urlencode({'then': then, 'again': again})}" if settings.oidc_issuer else None
+    sso = f"/sso?{urlencode({'then': then})}" if settings.oidc_issuer else None
     return render(request, "sign-in", then=then, changed=changed, failed=failed, sso=sso, local=settings.local_accounts)
 
 

@@ -17,7 +17,7 @@ from joserfc.errors import JoseError
 
 from voxscreen.app.api.sessions import set_cookie
 from voxscreen.app.claims import roles_in, values_of
-from voxscreen.app.context import COOKIE
+from voxscreen.app.context import COOKIE, SIGNED_OUT
 from voxscreen.app.pages.public import our_path
 from voxscreen.store import accounts, sessions, users
 from voxscreen.store.crypto import Key
@@ -56,8 +56,8 @@ class _Flow:
             },
         )
 
-    async def begin(self, request: Request, then: str = "/", again: bool = False) -> Response:
-        """With `again`, the provider asks who is there even if it knows."""
+    async def begin(self, request: Request, then: str = "/") -> Response:
+        again = SIGNED_OUT in request.cookies
         state = request.scope["session"] = {"then": our_path(then)}
         callback = f"{str(self._store.settings.public_url).rstrip('/')}/sso/callback"
         try:
@@ -81,10 +81,13 @@ class _Flow:
             return _failed(error)
         if (token := await to_thread.run_sync(self._admit, claims)) is None:
             log.warning("Single sign-on gave no role", extra={"claims": sorted(claims)})
-            return RedirectResponse("/sign-in?failed=no_role&again=true", 303)
+            refusal = RedirectResponse("/sign-in?failed=no_role", 303)
+            set_cookie(request, refusal, SIGNED_OUT, "true")
+            return refusal
         response = RedirectResponse(state["then"], 303)
         set_cookie(request, response, COOKIE, token)
         response.delete_cookie(_FLOW_COOKIE, path="/sso")
+        response.delete_cookie(SIGNED_OUT)
         return response
 
     async def _claims(self, request: Request) -> dict[str, Any]:

@@ -17,6 +17,7 @@ NAME, DATABASE = "backup.json", "voxscreen.db"
 class Manifest(BaseModel):
     format: Literal[1] = 1
     release: str
+    installation: UUID
     taken_at: datetime
     source: str = Field(description="The database's URL without its password, where a newer audit trail may be.")
     last_entries: list[UUID] = Field(description="The latest of each clinic. A whole newer trail has them all.")

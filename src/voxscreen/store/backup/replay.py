@@ -18,6 +18,8 @@ from voxscreen.store.trail import Entry
 
 Row = TypeVar("Row", bound=Record)
 
+ACTOR = "restore"
+
 
 @dataclass
 class Replayed:
@@ -31,16 +33,19 @@ class Replayed:
 
 def replay(tx: Transaction, entries: Iterable[Entry]) -> Replayed:
     """`entries` may overlap with the copy's own. The others join its trail."""
-    done, clinics = Replayed(), set(tx.scalars(select(Clinic.id)))
+    done, clinics = Replayed(), {None, *tx.scalars(select(Clinic.id))}
     for entry in sorted(entries, key=lambda each: each.id):
         if tx.scalar(select(AuditEntry.id).where(AuditEntry.id == entry.id)):
             continue
         row = entry.model_dump(exclude={"subject_kind", "subject_name"})
-        tx.execute(insert(AuditEntry), row | {"clinic_id": entry.clinic_id if entry.clinic_id in clinics else None})
+        is_known = entry.clinic_id in clinics
+        tx.execute(insert(AuditEntry), row if is_known else row | {"clinic_id": None})
         is_repeated = False
-        if entry.subject and (repeat := _REPEATS.get(entry.action)) and entry.clinic_id in {*clinics, None}:
+        if entry.action == "user_disabled" and entry.subject and entry.subject_name:
+            users.bar(tx, entry.subject, entry.subject_name)
+        if entry.subject and (repeat := REPEATS.get(entry.action)) and (is_known or entry.action == "user_disabled"):
             with suppress(NotFound, Conflict, Damaged):  # the copy never had it
-                repeat(tx, Actor("restore", entry.clinic_id), entry.subject)
+                repeat(tx, Actor(ACTOR, entry.clinic_id), entry.subject)
                 is_repeated = True
         if is_repeated and entry.action in ("password_set", "role_changed"):
             done.locked_out.add(tx.get_one(User, entry.subject).name)
@@ -75,7 +80,7 @@ def _deactivate(tx: Transaction, actor: Actor, bundle_id: UUID) -> None:
     rollout.deactivate(tx, actor, _get(tx, StoredBundle, bundle_id), actor.clinic_id)
 
 
-_REPEATS: dict[str, Callable[[Transaction, Actor, UUID], object]] = {
+REPEATS: dict[str, Callable[[Transaction, Actor, UUID], object]] = {
     "erased": screenings.erase,
     "expired": lambda tx, actor, id_: screenings.erase_row(tx, actor, _get(tx, Screening, id_), "expired"),
     "audio_expired": _drop_audio,

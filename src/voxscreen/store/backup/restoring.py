@@ -14,11 +14,12 @@ from voxscreen.store import audit, inventory, queue
 from voxscreen.store.audit import Actor
 from voxscreen.store.backup import copying
 from voxscreen.store.backup.manifest import DATABASE, Manifest
+from voxscreen.store.backup.newer_trail import note_restore
 from voxscreen.store.backup.replay import Replayed, replay
 from voxscreen.store.blobs import Blobs, Folder, open_blobs, writing_to
 from voxscreen.store.database import Transaction
 from voxscreen.store.errors import Damaged
-from voxscreen.store.store import MARK, Store
+from voxscreen.store.store import Store, mark_of
 from voxscreen.store.tables import Screening
 from voxscreen.store.trail import Entry
 
@@ -41,11 +42,12 @@ def restore(
         with staged.snapshot() as tx:
             vault = open_blobs(settings)
             damaged = _copy_vault(tx, Folder(folder / "vault"), vault, settings.data_dir)
-            vault.put(staged.marker, io.BytesIO(MARK))
             copying.copy_rows(tx, target)
         damaged += target.damaged_rows()
         if not allow_damage:
             _require_sound(damaged, manifest)
+        vault.put(staged.marker, io.BytesIO(mark_of(target)))
+    note_restore(manifest, settings)
     return replayed, damaged
 
 

@@ -14,7 +14,7 @@ from voxscreen.store import audit, files, inventory, trail
 from voxscreen.store.audit import Actor
 from voxscreen.store.backup import copying
 from voxscreen.store.backup.manifest import DATABASE, NAME, Manifest, digest_of
-from voxscreen.store.backup.newer_trail import OVERLAP
+from voxscreen.store.backup.newer_trail import OVERLAP, address_of
 from voxscreen.store.backup.replay import replay
 from voxscreen.store.blobs import Folder, writing_to
 from voxscreen.store.database import Transaction
@@ -29,7 +29,7 @@ def back_up(store: Store, actor: Actor, folder: Path) -> Manifest:
     """The rows are those of one moment. What is erased while their files are copied is erased in the backup too."""
     if store.settings.key_dir.resolve().is_relative_to(folder.resolve()):
         raise BadInput(f"{folder} would hold the master key, which must be kept apart from a backup.")
-    store.check_vault()
+    store.check_vault(superseded_too=True)
     settings = copying.settings_for(folder, store.settings)
     with writing_to(folder):
         new_folder(folder, "so that no earlier backup is mixed into this one")
@@ -60,8 +60,9 @@ def back_up(store: Store, actor: Actor, folder: Path) -> Manifest:
         facts
         | {
             "release": version("voxscreen"),
+            "installation": store.id,
             "taken_at": taken_at,
-            "source": _address(store),
+            "source": address_of(store.engine.url),
             "last_entries": last_entries,
             "database_sha256": digest_of(folder / DATABASE),
             "damaged": damaged,
@@ -80,10 +81,3 @@ def _last_entries(tx: Transaction) -> list[UUID]:
     latest = select(AuditEntry.id).order_by(AuditEntry.id.desc()).limit(1)
     clinics = [None, *tx.scalars(select(Clinic.id)).all()]
     return [last for each in clinics if (last := tx.scalar(latest.where(AuditEntry.clinic_id == each)))]
-
-
-def _address(store: Store) -> str:
-    url = store.engine.url.set(query={})
-    if url.get_backend_name() == "sqlite":
-        url = url.set(database=str(Path(str(url.database)).resolve()))
-    return url.render_as_string()

@@ -88,7 +88,9 @@ function prepare(root) {
     onSubmit(form, async (data) => {
       const { items } = await call("POST", "/v1/audit/search?limit=1", { body: values(form, data) });
       if (!items.length) throw new Problem(404);
-      location.assign(`/audit?patient_of=${items[0].subject}`);
+      const filters = new FormData(form.previousElementSibling);
+      filters.set("patient_of", items[0].subject);
+      location.assign(`/audit?${new URLSearchParams(filters)}`);
     });
   }
 
