@@ -43,7 +43,7 @@ class ScoringSettings(BaseSettings):
 
     cache_dir: Path = Field(
         default_factory=lambda: platformdirs.user_cache_path("voxscreen"),
-        description="Converted Whisper models. Default: the platform's user cache folder.",
+        description="Converted Whisper models and their self-checks. Default: the platform's user cache folder.",
     )
     device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="`auto` takes a GPU if there is one.")
     whisper_engine: Literal["auto", "portable"] = Field(

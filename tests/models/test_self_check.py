@@ -16,6 +16,7 @@ from voxscreen.models.screener import Screener
 from voxscreen.models.self_check import record_check
 from voxscreen.models.whisper import engines
 from voxscreen.models.whisper.arithmetic import Arithmetic
+from voxscreen.models.whisper.transcriber import Transcriber
 from voxscreen.settings import ScoringSettings, Settings
 from voxscreen.spec import Pretrained
 from voxscreen.store import bundles, jobs
@@ -59,7 +60,7 @@ def fine_tuned(model, scratch, share):
 def test_another_engine_and_a_copy_of_the_model_pass(checked, tmp_path, monkeypatch):
     monkeypatch.setattr(engines, "_fast_arithmetic", lambda *_: Arithmetic(torch.device("cpu"), torch.float32))
     moved = with_spec(checked, tmp_path, text_model=copied(checked.spec.text_model, tmp_path))
-    assert LoadedModels(moved, SETTINGS).engine.startswith("pytorch")
+    assert LoadedModels(moved, ScoringSettings(device="cpu", cache_dir=tmp_path)).engine.startswith("pytorch")
 
 
 @pytest.mark.parametrize("change", [{"n_fft": 2048}, {"hop_length": 480}, {"n_mels": 64}], ids=str)
@@ -74,6 +75,23 @@ def test_another_revision_of_a_model_is_caught_and_named(checked, tmp_path, part
     settings = ScoringSettings(device="cpu", cache_dir=tmp_path)
     with pytest.raises(BadBundle, match=f"`{part}` features differ by .*{model.name}"):
         LoadedModels(with_spec(checked, tmp_path, **{f"{part}_model": model}), settings)
+
+
+def test_whisper_hears_the_clips_again_only_when_its_files_have_changed(checked, tmp_path, monkeypatch):
+    heard, listen = [], Transcriber.listen
+    monkeypatch.setattr(Transcriber, "listen", lambda self, clip: heard.append(clip) or listen(self, clip))
+    whisper = copied(checked.spec.whisper_model, tmp_path)
+    bundle, settings = (
+        with_spec(checked, tmp_path, whisper_model=whisper),
+        ScoringSettings(device="cpu", cache_dir=tmp_path),
+    )
+    for _ in range(2):
+        LoadedModels(bundle, settings)
+    assert len(heard) == 3
+    other = fine_tuned(whisper, tmp_path / "other", 0.3)
+    shutil.move(f"{other.name}/model.safetensors", f"{whisper.name}/model.safetensors")
+    with pytest.raises(BadBundle, match="`whisper` features differ"):
+        LoadedModels(bundle, settings)
 
 
 def test_logits_that_have_moved_are_caught(checked, tmp_path):

@@ -1,18 +1,27 @@
 """The models of one bundle, loaded and checked."""
 
+import hashlib
+from importlib.metadata import version
+
 import numpy as np
+import torch
+from torch import Tensor
 
 from voxscreen.bundle import Bundle
+from voxscreen.models.device import choose_device
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.preprocess import Preprocessor
 from voxscreen.models.self_check import check_bundle
 from voxscreen.models.shared import SharedModels
-from voxscreen.models.whisper.checkpoint import read_checkpoint
+from voxscreen.models.whisper.checkpoint import digest_of, read_checkpoint
 from voxscreen.models.whisper.engines import engine_name
+from voxscreen.models.whisper.kept import kept
 from voxscreen.models.whisper.transcriber import Transcriber
 from voxscreen.settings import ScoringSettings
 from voxscreen.spec import SAMPLE_RATE
+
+_LIBRARIES = ("voxscreen", "torch", "torchaudio", "ctranslate2", "transformers")
 
 
 class LoadedModels:
@@ -23,11 +32,24 @@ class LoadedModels:
         extractor = FeatureExtractor(bundle.spec, settings, shared)
         self.preprocessor = Preprocessor(bundle.spec, settings, self.transcriber.transcribe, extractor)
         self.ensemble = Ensemble(bundle, settings)
-        self.engine = engine_name(read_checkpoint(bundle.spec.whisper_model), settings)
-        check_bundle(bundle, self.ensemble.models, self.preprocessor.extractor, self.transcriber.listen)
+        self._checkpoint, self._settings = read_checkpoint(bundle.spec.whisper_model), settings
+        self.engine = engine_name(self._checkpoint, settings)
+        check_bundle(bundle, self.ensemble.models, self.preprocessor.extractor, self._listen_once)
 
     def warm_up(self) -> None:
         """Run every model once: a missing GPU library shows only then."""
+        self.transcriber.warm_up()
         noise = np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)
-        (heard,) = self.transcriber.transcribe([noise], [1])
-        self.ensemble.logits(self.preprocessor.extractor.extract([noise], ["warm"], [heard.states]))
+        states = torch.zeros(2 * self._checkpoint.width)
+        self.ensemble.logits(self.preprocessor.extractor.extract([noise], ["warm"], [states]))
+
+    def _listen_once(self, clip: np.ndarray) -> Tensor:
+        """Whisper takes seconds for a clip on a CPU, and answers alike until its files, a library or the CPU change."""
+        if choose_device(self._settings).type == "cuda":
+            return self.transcriber.listen(clip)
+        cache, name = self._settings.cache_dir, self._checkpoint.fingerprint
+        copies = digest_of([*cache.glob(f"whisper/{name}-*.safetensors"), *cache.glob(f"whisper/{name}-*/model.bin")])
+        machine = (self.engine, copies, sorted(torch.cpu.get_capabilities().items()), *map(version, _LIBRARIES))
+        digest = hashlib.sha256(repr(machine).encode() + clip.tobytes()).hexdigest()[:16]
+        path = cache / "self-check" / f"{name}-{digest}.safetensors"
+        return kept(path, lambda: {"states": self.transcriber.listen(clip)})["states"]

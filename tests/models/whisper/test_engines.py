@@ -118,6 +118,33 @@ def test_decoding_stops_soon_after_every_row_has_ended(checkpoint, reference):
     assert len(tokens) < steps <= len(tokens) + 8
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2], [2, 1, 1, 0]], ids=str)
+def test_a_row_that_has_ended_is_no_longer_computed_wherever_it_stands(order, checkpoint, reference):
+    computed = []
+
+    class Counting(Arithmetic):
+        def attend(self, query, *others):
+            computed.append(len(query))
+            return super().attend(query, *others)
+
+    engine = FastEngine(checkpoint, Counting(CPU, torch.float32))
+    rows, _ = engine.decode(reference.states[order], checkpoint.task("en", MAX_TOKENS))
+    assert rows == [reference.tokens[row] for row in order]
+    assert sum(computed) / 8 <= sum(len(row) + 8 for row in rows)
+
+
+@pytest.mark.skipif(not Int8Arithmetic.is_supported(), reason="needs AVX-512 VNNI and BF16")
+def test_a_second_start_reads_no_checkpoint_and_answers_alike(checkpoint, mels, tmp_path, monkeypatch):
+    def started():
+        return run(FastEngine(checkpoint, Int8Arithmetic(), tmp_path / "copy.safetensors"), "", mels[1:2], checkpoint)
+
+    first = started()
+    monkeypatch.delattr(type(checkpoint), "load")
+    second = started()
+    assert second.tokens == first.tokens
+    assert torch.equal(second.states, first.states)
+
+
 def test_the_arithmetic_need_not_be_in_the_type_of_the_stored_weights(checkpoint, reference):
     engine = FastEngine(checkpoint, Arithmetic(CPU, torch.bfloat16))
     assert engine.decode(reference.states[:1].bfloat16(), checkpoint.task("en", 2))[0] == [reference.tokens[0][:2]]

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from voxscreen.errors import BadInput, ModelUnavailable
+from voxscreen.models.cpu import multiply_with_onednn
 from voxscreen.models.device import choose_device
 from voxscreen.models.features.dam import Dam, locate
 from voxscreen.models.features.descriptors import describe_prosody, describe_wording
@@ -170,6 +171,8 @@ class FeatureExtractor:
             # Without its files, transformers builds a tokenizer to which every word is unknown.
             if reads == "input_ids" and not _has_vocabulary(reader, folder):
                 raise BadInput(f"The tokenizer of {pretrained.name} is missing. Put its files back in {folder}.")
+            if self._device.type == "cpu":
+                multiply_with_onednn(model)
             return _Encoder(reader, model.to(self._device).eval())
         except (OSError, ValueError) as error:
             raise ModelUnavailable(f"The model {pretrained.name} cannot be loaded: {error}") from error

@@ -25,8 +25,13 @@ class Arithmetic:
         """Copy `weight` to where it is used, so that nothing keeps the checkpoint in memory."""
         return weight.detach().to(self.device, self.dtype, copy=True)
 
-    def linear(self, weight: Tensor, bias: Tensor) -> Linear:
-        return partial(F.linear, weight=self.place(weight), bias=self.place(bias))
+    def compact(self, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
+        """A layer in the form in which it is kept."""
+        return {"weight": self.place(weight), "bias": self.place(bias)}
+
+    def linear(self, kept: Callable[[str], Tensor]) -> Linear:
+        """`kept` gives each tensor of `compact` by its name."""
+        return partial(F.linear, weight=kept("weight"), bias=kept("bias"))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
         """All are (batch, heads, time, size). `mask` is added to the scores."""
@@ -72,11 +77,17 @@ class Int8Arithmetic(Arithmetic):
         has_amx = capabilities.get("amx_int8")  # with it, CTranslate2 is nearly as fast
         return bool(capabilities.get("avx512_vnni") and capabilities.get("avx512_bf16") and not has_amx)
 
-    def linear(self, weight: Tensor, bias: Tensor) -> Linear:
-        weight_scales = _scales(weight)
-        packed = torch.ops.onednn.qlinear_prepack((weight / weight_scales).round_().to(torch.int8), None)
-        weights = (packed, weight_scales.flatten(), torch.zeros(len(weight), dtype=torch.long))
-        bias = self.place(bias)
+    def compact(self, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
+        scales = _scales(weight)
+        return {
+            "weight": (weight / scales).round_().to(torch.int8),
+            "scales": scales.flatten(),
+            "bias": self.place(bias),
+        }
+
+    def linear(self, kept: Callable[[str], Tensor]) -> Linear:
+        packed, bias = torch.ops.onednn.qlinear_prepack(kept("weight"), None), kept("bias")
+        weights = (packed, kept("scales"), torch.zeros(len(bias), dtype=torch.long))
 
         def apply(x: Tensor) -> Tensor:
             # oneDNN takes one scale for all of x, so the frames' own are applied around it.

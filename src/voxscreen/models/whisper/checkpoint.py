@@ -1,6 +1,8 @@
 """What every engine must agree on: a checkpoint's shape, its prompt, and the tokens that it may not write."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,8 @@ class Checkpoint:
     tokenizer: Tokenizer
     n_mels: int
     width: int
+    heads: tuple[int, int]  # of the encoder and of the decoder
+    tokens: int
     languages: dict[str, int]  # code to token
     start: int
     transcribe: int
@@ -38,6 +42,11 @@ class Checkpoint:
     end: int
     suppressed: list[int]
     suppressed_first: list[int]
+
+    @property
+    def fingerprint(self) -> str:
+        """Its name, and a digest of its files."""
+        return f"{Path(self.name).name}-{digest_of(self.folder.resolve().iterdir())}"
 
     def task(self, language: str, max_tokens: int) -> Task:
         """Ask for a plain transcript in `language`, with no earlier text."""
@@ -51,6 +60,12 @@ class Checkpoint:
 
         transformers.logging.disable_progress_bar()
         return transformers.WhisperForConditionalGeneration.from_pretrained(self.folder, dtype="auto")
+
+
+def digest_of(paths: Iterable[Path]) -> str:
+    """Changes when one of these files does, without reading gigabytes of weights."""
+    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths)]
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]
 
 
 def read_checkpoint(model: Pretrained) -> Checkpoint:
@@ -72,6 +87,8 @@ def read_checkpoint(model: Pretrained) -> Checkpoint:
         tokenizer=Tokenizer.from_file(str(folder / "tokenizer.json")),
         n_mels=config["num_mel_bins"],
         width=config["d_model"],
+        heads=(config["encoder_attention_heads"], config["decoder_attention_heads"]),
+        tokens=config["vocab_size"],
         languages={token.strip("<|>"): index for token, index in sorted(generation["lang_to_id"].items())},
         start=generation["decoder_start_token_id"],
         transcribe=generation["task_to_id"]["transcribe"],

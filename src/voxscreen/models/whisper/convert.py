@@ -1,6 +1,5 @@
 """Converts a Whisper model for CTranslate2 on first use, and keeps the result."""
 
-import hashlib
 import shutil
 from pathlib import Path
 
@@ -18,8 +17,7 @@ _COMPUTE_TYPES = {"cpu": "int8_float32", "cuda": "float16"}
 def converted(checkpoint: Checkpoint, settings: ScoringSettings) -> Path:
     """Return the folder that holds `checkpoint` for this machine's device. Several processes may ask at once."""
     compute_type = _COMPUTE_TYPES[choose_device(settings).type]
-    name = f"{Path(checkpoint.name).name}-{_fingerprint(checkpoint.folder)}-{compute_type}"
-    target = settings.cache_dir / "whisper" / name
+    target = settings.cache_dir / "whisper" / f"{checkpoint.fingerprint}-{compute_type}"
     if target.is_dir():
         return target
     try:
@@ -46,9 +44,3 @@ def _convert(source: Path, target: Path, compute_type: str) -> None:
         partial.rename(target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _fingerprint(folder: Path) -> str:
-    """Changes when a file of the model does, without reading gigabytes of weights."""
-    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.resolve().iterdir())]
-    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]

@@ -6,11 +6,12 @@ import joblib
 import torch
 from torch import Tensor
 
+from voxscreen.models.cpu import reuse_freed_memory
 from voxscreen.models.device import choose_device
+from voxscreen.models.whisper import weights
 from voxscreen.models.whisper.arithmetic import Arithmetic, CudaArithmetic, Int8Arithmetic
 from voxscreen.models.whisper.checkpoint import Checkpoint, Task
 from voxscreen.models.whisper.fast import FastEngine
-from voxscreen.models.whisper.portable import PortableEngine
 from voxscreen.settings import ScoringSettings
 
 _MIN_CPU_WIDTH = 768  # whisper-small's
@@ -29,8 +30,15 @@ class Engine(Protocol):
 def load_engine(checkpoint: Checkpoint, settings: ScoringSettings) -> Engine:
     # PyTorch follows OMP_NUM_THREADS, but not a container's CPU quota.
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
-    if arithmetic := _fast_arithmetic(checkpoint, settings):
+    arithmetic = _fast_arithmetic(checkpoint, settings)
+    if isinstance(arithmetic, Int8Arithmetic):
+        reuse_freed_memory()
+        copy = settings.cache_dir / "whisper" / f"{checkpoint.fingerprint}-int8-{weights.VERSION}.safetensors"
+        return FastEngine(checkpoint, arithmetic, copy)
+    if arithmetic:
         return FastEngine(checkpoint, arithmetic)
+    from voxscreen.models.whisper.portable import PortableEngine
+
     return PortableEngine(checkpoint, settings)
 
 

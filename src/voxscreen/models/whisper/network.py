@@ -1,28 +1,56 @@
-"""Whisper's encoder and one step of its decoder, for inference alone, on the weights of transformers' modules."""
+"""Whisper's encoder and one step of its decoder, for inference alone."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import count, takewhile
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from voxscreen.models.whisper.arithmetic import Arithmetic
+from voxscreen.models.whisper.arithmetic import Arithmetic, Linear
+from voxscreen.models.whisper.weights import Weights
+
+_EPSILON = 1e-5  # LayerNorm's own, which every Whisper has
+
+
+class _Part:
+    """The weights under one name."""
+
+    def __init__(self, weights: Weights, name: str, arithmetic: Arithmetic) -> None:
+        self._weights, self._name, self.arithmetic = weights, name, arithmetic
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._weights[f"{self._name}.{name}"]
+
+    def layers(self) -> list["_Part"]:
+        names = takewhile(lambda name: f"{name}.up.bias" in self._weights, (f"{self._name}.{n}" for n in count()))
+        return [_Part(self._weights, name, self.arithmetic) for name in names]
+
+    def linear(self, name: str) -> Linear:
+        return self.arithmetic.linear(lambda part: self[f"{name}.{part}"])
+
+    def layer_norm(self, name: str) -> Linear:
+        weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
+        return partial(F.layer_norm, normalized_shape=weight.shape, weight=weight, bias=bias)
+
+    def reader(self, name: str) -> Linear:
+        """A norm and then a product, for a centred stream."""
+        linear, gain = self.linear(name), self[f"{name}.gain"]
+        return lambda x: linear(F.rms_norm(x, gain.shape, gain, _EPSILON))
 
 
 class Encoder:
     """From log-mel, (batch, n_mels, 3000), to states, (batch, 1500, width)."""
 
-    def __init__(self, source: Any, arithmetic: Arithmetic) -> None:
-        place = arithmetic.place
+    def __init__(self, weights: Weights, heads: int, arithmetic: Arithmetic) -> None:
+        own = _Part(weights, "encoder", arithmetic)
         self._convolutions = [
-            partial(F.conv1d, weight=place(conv.weight), bias=place(conv.bias), stride=conv.stride, padding=1)
-            for conv in (source.conv1, source.conv2)
+            partial(F.conv1d, weight=own[f"conv{n}.weight"], bias=own[f"conv{n}.bias"], stride=n, padding=1)
+            for n in (1, 2)
         ]
-        self._positions = place(source.embed_positions.weight)
-        self._layers = [_EncoderLayer(layer, arithmetic) for layer in source.layers]
-        self._norm = _layer_norm(source.layer_norm, arithmetic)
+        self._positions = own["positions"]
+        self._layers = [_EncoderLayer(layer, heads) for layer in own.layers()]
+        self._norm = own.layer_norm("norm")
 
     def __call__(self, mels: Tensor) -> Tensor:
         x = mels.to(self._positions.dtype)
@@ -35,17 +63,11 @@ class Encoder:
 
 
 class _EncoderLayer:
-    def __init__(self, source: Any, arithmetic: Arithmetic) -> None:
-        attention = source.self_attn
-        join = partial(_join, device=arithmetic.device)
-        self._heads = attention.num_heads
-        self._attend = arithmetic.attend
-        self._attention_norm = _layer_norm(source.self_attn_layer_norm, arithmetic)
-        self._qkv = arithmetic.linear(*join(attention.q_proj, attention.k_proj, attention.v_proj))
-        self._out = arithmetic.linear(*join(attention.out_proj))
-        self._mlp_norm = _layer_norm(source.final_layer_norm, arithmetic)
-        self._up = arithmetic.linear(*join(source.fc1))
-        self._down = arithmetic.linear(*join(source.fc2))
+    def __init__(self, own: _Part, heads: int) -> None:
+        self._heads = heads
+        self._attend = own.arithmetic.attend
+        self._attention_norm, self._mlp_norm = own.layer_norm("attention_norm"), own.layer_norm("mlp_norm")
+        self._qkv, self._out, self._up, self._down = map(own.linear, ("qkv", "out", "up", "down"))
 
     def __call__(self, x: Tensor) -> Tensor:
         qkv = _split(self._qkv(self._attention_norm(x)), 3, self._heads)
@@ -55,25 +77,18 @@ class _EncoderLayer:
 
 
 class Decoder:
-    """One token a step. Every tensor keeps its shape and address from step to step, as a CUDA graph needs.
+    """One token a step. Every tensor keeps its shape and address from step to step, as a CUDA graph needs."""
 
-    A step is bound by the latency of small kernels, and RMSNorm's is half of LayerNorm's. The two are equal on a
-    residual stream whose mean is zero, so whatever writes to the stream is centred as it is loaded, and each norm's
-    shift moves into the bias of the layer that reads it.
-    """
-
-    def __init__(self, source: Any, projection: nn.Linear, arithmetic: Arithmetic) -> None:
-        self._arithmetic = arithmetic
-        self._config = source.config
-        self._tokens = source.embed_tokens.weight.detach().to(arithmetic.device, copy=True)
-        self._positions = arithmetic.place(source.embed_positions.weight)
-        self._layers = [_DecoderLayer(layer, arithmetic) for layer in source.layers]
-        self._logits = _reader(source.layer_norm, projection, arithmetic=arithmetic)
+    def __init__(self, weights: Weights, heads: int, arithmetic: Arithmetic) -> None:
+        own = _Part(weights, "decoder", arithmetic)
+        self._arithmetic, self._heads = arithmetic, heads
+        self._tokens, self._positions = own["tokens"], own["positions"]
+        self._layers = [_DecoderLayer(layer, heads) for layer in own.layers()]
+        self._logits = own.reader("logits")
 
     def allocate(self, batch: int, length: int) -> Tensor:
         """Room for keys and values: (layers, 2, batch, heads, length, size)."""
-        heads = self._config.decoder_attention_heads
-        shape = (len(self._layers), 2, batch, heads, length, self._config.d_model // heads)
+        shape = (len(self._layers), 2, batch, self._heads, length, self._tokens.shape[1] // self._heads)
         return torch.empty(shape, dtype=self._arithmetic.attention_dtype, device=self._arithmetic.device)
 
     def listen(self, states: Tensor, heard: Tensor) -> None:
@@ -93,17 +108,13 @@ class Decoder:
 
 
 class _DecoderLayer:
-    def __init__(self, source: Any, arithmetic: Arithmetic) -> None:
-        own, cross = source.self_attn, source.encoder_attn
-        self._heads = own.num_heads
-        self._attend = arithmetic.attend
-        self._qkv = _reader(source.self_attn_layer_norm, own.q_proj, own.k_proj, own.v_proj, arithmetic=arithmetic)
-        self._out = _writer(own.out_proj, arithmetic)
-        self._cross_q = _reader(source.encoder_attn_layer_norm, cross.q_proj, arithmetic=arithmetic)
-        self._cross_kv = arithmetic.linear(*_join(cross.k_proj, cross.v_proj, device=arithmetic.device))
-        self._cross_out = _writer(cross.out_proj, arithmetic)
-        self._up = _reader(source.final_layer_norm, source.fc1, arithmetic=arithmetic)
-        self._down = _writer(source.fc2, arithmetic)
+    def __init__(self, own: _Part, heads: int) -> None:
+        self._heads = heads
+        self._attend = own.arithmetic.attend
+        self._qkv, self._cross_q, self._up = map(own.reader, ("qkv", "cross_q", "up"))
+        self._out, self._cross_kv, self._cross_out, self._down = map(
+            own.linear, ("out", "cross_kv", "cross_out", "down")
+        )
 
     def keys_and_values(self, states: Tensor) -> Tensor:
         return _split(self._cross_kv(states), 2, self._heads)
@@ -126,29 +137,3 @@ def _split(x: Tensor, parts: int, heads: int) -> Tensor:
 def _merge(x: Tensor) -> Tensor:
     """From (batch, heads, time, size) to (batch, time, width)."""
     return x.transpose(1, 2).flatten(2)
-
-
-def _join(*linears: nn.Linear, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The float32 weight and bias of one layer that does the work of several. Keys have no bias."""
-    weight = torch.cat([linear.weight.to(device) for linear in linears])
-    bias = torch.cat([torch.zeros_like(each.weight[:, 0]) if each.bias is None else each.bias for each in linears])
-    return weight.float(), bias.to(device, torch.float32)
-
-
-def _layer_norm(norm: nn.LayerNorm, arithmetic: Arithmetic) -> Callable[[Tensor], Tensor]:
-    weight, bias = arithmetic.place(norm.weight), arithmetic.place(norm.bias)
-    return partial(F.layer_norm, normalized_shape=weight.shape, weight=weight, bias=bias, eps=norm.eps)
-
-
-def _reader(norm: nn.LayerNorm, *linears: nn.Linear, arithmetic: Arithmetic) -> Callable[[Tensor], Tensor]:
-    """`norm` and then `linears`, for a centred stream."""
-    weight, bias = _join(*linears, device=arithmetic.device)
-    linear = arithmetic.linear(weight, bias + weight @ norm.bias.to(weight))
-    gain, eps = arithmetic.place(norm.weight), norm.eps
-    return lambda x: linear(F.rms_norm(x, gain.shape, gain, eps))
-
-
-def _writer(linear: nn.Linear, arithmetic: Arithmetic) -> Callable[[Tensor], Tensor]:
-    """`linear`, less the mean of its outputs."""
-    weight, bias = _join(linear, device=arithmetic.device)
-    return arithmetic.linear(weight - weight.mean(0), bias - bias.mean())

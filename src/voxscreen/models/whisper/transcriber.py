@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -20,7 +20,7 @@ from voxscreen.models.whisper.mel import SAMPLES_PER_STATE, WINDOW_SAMPLES, LogM
 from voxscreen.models.whisper.omissions import is_complete, says_more, seems_short
 from voxscreen.models.whisper.parts import short_parts
 from voxscreen.settings import ScoringSettings
-from voxscreen.spec import Spec
+from voxscreen.spec import SAMPLE_RATE, Spec
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Transcriber:
         self._checkpoint = read_checkpoint(spec.whisper_model)
         self._task = self._checkpoint.task(spec.language, spec.max_tokens)
         self._batch_size = settings.batch_size
-        self._log_mel = LogMel(self._checkpoint.n_mels).to(choose_device(settings))
+        self._device = choose_device(settings)
+        self._log_mel = LogMel(self._checkpoint.n_mels).to(self._device)
         load = partial(load_engine, self._checkpoint, settings)
         self._engine = (shared or SharedModels()).get(self._checkpoint.folder, load)
 
@@ -75,6 +76,14 @@ class Transcriber:
         """Return the `states` of a piece's transcription, without the cost of its words."""
         windows = _split(piece)
         return _pooled([*map(_unpadded, self._engine.encode(self._log_mel(windows)), windows)])
+
+    def warm_up(self) -> None:
+        """Load the engine. A GPU's libraries and kernels load only as they are used, so it runs in full."""
+        if self._device.type == "cuda":
+            self.transcribe([np.random.default_rng(0).normal(0, 0.01, 2 * SAMPLE_RATE).astype(np.float32)], [1])
+        else:
+            states = torch.zeros(1, WINDOW_SAMPLES // SAMPLES_PER_STATE, self._checkpoint.width)
+            self._engine.decode(states, replace(self._task, max_tokens=1))
 
     def _hear(self, windows: list[np.ndarray], batch_size: int) -> Iterator[_Window]:
         for start in range(0, len(windows), batch_size):
