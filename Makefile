@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint demo-model pins
+.PHONY: demo test lint demo-model gpu-check pins
 .DELETE_ON_ERROR:
 
 demo: .venv/installed
@@ -16,6 +16,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-check: BUNDLE ?= src/voxscreen/demo/bundle
+gpu-check: AUDIO ?= src/voxscreen/demo/sample.opus
+gpu-check: .venv/installed-dev
+	$(BIN)/python -m benchmarks.agreement logits $(BUNDLE) $(AUDIO) --devices
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.scoring --whisper openai/whisper-large-v3 --random --seconds 240 --runs 5
 
 demo-model: .venv/installed-dev
 	$(BIN)/python -m scripts.make_demo

@@ -1,11 +1,12 @@
 """Measures how far each engine's answers lie from those of Whisper in float32.
 
 python -m benchmarks.agreement words AUDIO TEXT [--whisper NAME] [--language it]
-python -m benchmarks.agreement logits BUNDLE AUDIO...
+python -m benchmarks.agreement logits BUNDLE AUDIO... [--devices]
 python -m benchmarks.agreement check BUNDLE [--whisper NAME]
 """
 
 import io
+import tempfile
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
@@ -39,8 +40,9 @@ app = typer.Typer()
 def each_engine() -> Iterator[tuple[str, ScoringSettings]]:
     """The reference is the PyTorch engine in float32, which the tests hold to transformers token for token."""
     settings = ScoringSettings(whisper_engine="auto")
-    with patch.object(engines, "_fast_arithmetic", return_value=Arithmetic(choose_device(settings), torch.float32)):
-        yield "float32", settings
+    exact = patch.object(engines, "_fast_arithmetic", return_value=Arithmetic(choose_device(settings), torch.float32))
+    with exact, tempfile.TemporaryDirectory() as apart:  # from the answers that the int8 engine keeps
+        yield "float32", settings.model_copy(update={"cache_dir": Path(apart)})
     yield "auto", settings
     yield "portable", ScoringSettings(whisper_engine="portable")
 
@@ -56,10 +58,14 @@ def words(audio: Path, text: Path, whisper: str = "openai/whisper-large-v3-turbo
 
 
 @app.command()
-def logits(bundle: Path, audio: list[Path]) -> None:
-    """How far the mean logit of each AUDIO, one patient's speech, moves, and how many outcomes change."""
+def logits(bundle: Path, audio: list[Path], devices: bool = False) -> None:
+    """How far the mean logit of each AUDIO, one patient's speech, moves, and how many outcomes change.
+
+    With --devices, the CPU is compared with the GPU.
+    """
     reference: list[Result] = []
-    for engine, settings in each_engine():
+    each_device = ((device, ScoringSettings(device=device)) for device in ("cuda", "cpu"))
+    for engine, settings in each_device if devices else each_engine():
         screener = Screener(read_bundle(bundle), settings)
         results = [screener.screen([io.BytesIO(path.read_bytes())], Selection("all")) for path in audio]
         reference = reference or results

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import torch
 import transformers
 from huggingface_hub import snapshot_download
@@ -10,10 +11,15 @@ from safetensors.torch import save_file
 
 from voxscreen import demo
 from voxscreen.bundle import MODEL_CARD, Bundle, Widths, read_bundle, seal_bundle
+from voxscreen.models.device import choose_device
 from voxscreen.models.ensemble import FoldModel
-from voxscreen.models.pretrained import fetch
+from voxscreen.models.features.extractor import FeatureExtractor
+from voxscreen.models.network import sequences
+from voxscreen.models.self_check import record_check
 from voxscreen.models.whisper.checkpoint import read_checkpoint
-from voxscreen.spec import Architecture, Pretrained, Spec
+from voxscreen.models.whisper.transcriber import Transcriber
+from voxscreen.settings import ScoringSettings
+from voxscreen.spec import SAMPLE_RATE, Architecture, Pretrained, Spec
 
 COMMON_TOKENS = slice(300, 1000)
 
@@ -36,20 +42,24 @@ def like(spec: Spec, folder: Path, device: torch.device) -> Spec:
     return spec.model_copy(update={"whisper_model": whisper, "text_model": text})
 
 
-def bundle(spec: Spec, folder: Path) -> Bundle:
-    """Write five untrained folds of the paper's network, with the demo bundle's linear heads resized to fit."""
-    contents = read_bundle(demo.BUNDLE).contents
-    text_width = transformers.AutoConfig.from_pretrained(fetch(spec.text_model)).hidden_size
+def bundle(spec: Spec, folder: Path, settings: ScoringSettings) -> Bundle:
+    """Write five untrained folds of the default recipe's network, with their heads and a self-check."""
+    extractor, architecture = FeatureExtractor(spec, settings), Architecture(frame_pool=4, skip_padding=True)
+    listen = Transcriber(spec, settings).listen
+    (clip,) = extractor.extract([silence := np.zeros(SAMPLE_RATE, np.float32)], [""], [listen(silence)])
     widths = Widths(
-        sequences={"audio": 3 * spec.n_mels, "text": text_width},
-        pooled=contents.widths.pooled | {"whisper": 2 * read_checkpoint(spec.whisper_model).width, "text": text_width},
+        sequences={name: values.shape[1] for name, values in sequences(clip, architecture).items()},
+        pooled={name: len(vector) for name, vector in clip.pooled.items()},
     )
+    contents = read_bundle(demo.BUNDLE).contents
     folder.mkdir(exist_ok=True)
     shutil.copy(demo.BUNDLE / MODEL_CARD, folder)
-    for name in contents.weights:
-        save_file(FoldModel(Architecture(), widths).state_dict(), folder / name)
-    changes = {"spec": spec, "architecture": Architecture(), "widths": widths}
-    return seal_bundle(folder, contents.model_copy(update=changes))
+    models = [FoldModel(architecture, widths).eval() for _ in contents.weights]
+    for name, model in zip(contents.weights, models, strict=True):
+        save_file(model.state_dict(), folder / name)
+    check = record_check(folder, spec, [each.to(choose_device(settings)) for each in models], extractor, listen)
+    changes = {"spec": spec, "architecture": architecture, "widths": widths, "self_check": check}
+    return seal_bundle(folder, contents.model_copy(update=changes | {"familiar_range": None}))
 
 
 def _described(model: Pretrained, folder: Path) -> Pretrained:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,15 +15,18 @@ import numpy as np
 import torch
 import transformers
 from faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
+from scipy.io import wavfile
 
 from benchmarks import random_models
-from voxscreen.models import screener
+from voxscreen.models import collector, screener
+from voxscreen.models.audio.decode import decode
 from voxscreen.models.ensemble import Ensemble
 from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.network import Network, collate
 from voxscreen.models.pretrained import fetch
 from voxscreen.models.segments import cut
 from voxscreen.models.speakers.patient import Selection
+from voxscreen.models.speech import find_speech
 from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.convert import converted
 from voxscreen.models.whisper.fast import FastEngine
@@ -34,10 +38,23 @@ from voxscreen.spec import SAMPLE_RATE, Architecture, Spec
 @dataclass(frozen=True)
 class Job:
     recording: bytes
+    clinician_voice: bytes | None
     spec: Spec
     settings: ScoringSettings
     device: torch.device
     scratch: Path
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(clinician_voice=self.clinician_voice and io.BytesIO(self.clinician_voice))
+
+    @cached_property
+    def patients_speech(self) -> bytes:
+        """As a WAV. The other routes cannot find it, so they are given it."""
+        audio = decode([io.BytesIO(self.recording)], max_s=self.settings.max_audio_s)
+        file = io.BytesIO()
+        wavfile.write(file, SAMPLE_RATE, find_speech(audio, self.selection, self.settings).samples.astype(np.float32))
+        return file.getvalue()
 
 
 class Stopwatch:
@@ -62,7 +79,7 @@ Run = Callable[[Stopwatch], list[str]]
 def paper(job: Job) -> Run:
     """Transformers' Whisper, librosa, BERT a segment at a time and one network, with no checks."""
     spec, device, batch_size = job.spec, job.device, job.settings.batch_size
-    checkpoint = read_checkpoint(spec.whisper_model)
+    checkpoint, speech = read_checkpoint(spec.whisper_model), job.patients_speech
     whisper = checkpoint.load().to(device, torch.float16 if device.type == "cuda" else torch.float32)
     front = transformers.WhisperFeatureExtractor(checkpoint.n_mels)
     tokenizer = transformers.AutoTokenizer.from_pretrained(fetch(spec.text_model))
@@ -85,7 +102,7 @@ def paper(job: Job) -> Run:
     @torch.no_grad()
     def run(watch: Stopwatch) -> list[str]:
         with watch("decoding"):
-            samples, _ = librosa.load(io.BytesIO(job.recording), sr=SAMPLE_RATE)
+            samples, _ = librosa.load(io.BytesIO(speech), sr=SAMPLE_RATE)
             pieces = [samples[start:end] for start, end in cut(len(samples), spec.segment_s)]
         texts = []
         for at in range(0, len(pieces), batch_size):
@@ -110,7 +127,7 @@ def faster_whisper(job: Job) -> Run:
     files = {name: (checkpoint.folder / name).read_bytes() for name in ("tokenizer.json", "preprocessor_config.json")}
     files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     model = WhisperModel(str(folder), job.device.type, cpu_threads=torch.get_num_threads(), files=files)
-    samples = decode_audio(io.BytesIO(job.recording))
+    samples = decode_audio(io.BytesIO(job.patients_speech))
     clips = [{"start": start / SAMPLE_RATE, "end": end / SAMPLE_RATE} for start, end in cut(len(samples), 30)]
 
     def run(watch: Stopwatch) -> list[str]:
@@ -132,12 +149,12 @@ def faster_whisper(job: Job) -> Run:
 
 
 def voxscreen(job: Job) -> Run:
-    """The whole job as a worker runs it: every check, speaker finding, and five folds of the paper's network."""
-    scorer = screener.Screener(random_models.bundle(job.spec, job.scratch / "bundle"), job.settings)
+    """The whole job as a worker runs it: every check, speaker finding, and five folds."""
+    scorer = screener.Screener(random_models.bundle(job.spec, job.scratch / "bundle", job.settings), job.settings)
     scorer.warm_up()
     stages = [
-        (screener, "decode", "decoding"),
-        (screener, "find_speech", "finding the patient"),
+        (collector, "decode", "decoding"),
+        (collector, "find_speech", "finding the patient"),
         (scorer.models.preprocessor, "transcribe", "transcription"),
         *((engine, "encode", "  of which the encoder") for engine in (FastEngine, PortableEngine)),
         *((engine, "decode", "  of which the decoder") for engine in (FastEngine, PortableEngine)),
@@ -149,7 +166,7 @@ def voxscreen(job: Job) -> Run:
         with ExitStack() as stack:
             for owner, name, stage in stages:
                 stack.enter_context(patch.object(owner, name, watch(stage)(getattr(owner, name))))
-            result = scorer.screen([io.BytesIO(job.recording)], Selection())
+            result = scorer.screen([io.BytesIO(job.recording)], job.selection)
         if result.reasons:
             raise SystemExit(result.reasons[0].message)
         return [segment.transcript for segment in result.segments]

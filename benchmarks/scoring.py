@@ -30,9 +30,10 @@ LIBRARIES = ("torch", "transformers", "faster-whisper", "ctranslate2")
 
 def main(
     whisper: str = "openai/whisper-large-v3-turbo",
-    text_model: str = "google-bert/bert-base-multilingual-cased",
+    text_model: str = "FacebookAI/xlm-roberta-large",
     random: Annotated[bool, typer.Option(help="Random weights in the models' shapes: nothing big to fetch.")] = False,
-    audio: Annotated[Path, typer.Option(help="One person's speech, repeated to fill the time.")] = demo.SAMPLE,
+    audio: Annotated[Path, typer.Option(help="It is repeated to fill the time.")] = demo.SAMPLE,
+    clinician_voice: Annotated[Path | None, typer.Option(help="Needed if the audio is a conversation.")] = None,
     language: str = "en",
     seconds: int = 120,
     route: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(ROUTES)}. Default: all.")] = None,
@@ -54,7 +55,9 @@ def main(
         if random:
             spec = random_models.like(spec, folder, device).model_copy(update={"max_tokens": RANDOM_TOKENS})
             settings = settings.model_copy(update={"cache_dir": folder})
-        job = Job(recording.getvalue(), spec, settings, device, folder)
+        job = Job(
+            recording.getvalue(), clinician_voice and clinician_voice.read_bytes(), spec, settings, device, folder
+        )
         for chosen in route or ROUTES:
             measure(chosen, job, runs)
             gc.collect()
