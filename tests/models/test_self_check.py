@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -92,6 +93,19 @@ def test_whisper_hears_the_clips_again_only_when_its_files_have_changed(checked,
     shutil.move(f"{other.name}/model.safetensors", f"{whisper.name}/model.safetensors")
     with pytest.raises(BadBundle, match="`whisper` features differ"):
         LoadedModels(bundle, settings)
+
+
+def test_a_converted_copy_that_is_damaged_in_place_is_caught(checked, tmp_path):
+    settings = ScoringSettings(device="cpu", cache_dir=tmp_path)
+    LoadedModels(checked, settings)
+    (copy,) = tmp_path.glob("whisper/*/model.bin")
+    before, whole = copy.stat(), copy.read_bytes()
+    with copy.open("r+b") as file:
+        file.seek(whole.index(b"encoder/conv2/weight") + 1000)
+        file.write(bytes(400_000))
+    os.utime(copy, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(BadBundle, match="`whisper` features differ"):
+        LoadedModels(checked, settings)
 
 
 def test_logits_that_have_moved_are_caught(checked, tmp_path):

@@ -21,7 +21,7 @@ def reuse_freed_memory() -> None:
 
 
 def multiply_with_onednn(model: nn.Module) -> None:
-    """For inference in float32. PyTorch's own choice, MKL, runs at half the speed on AMD's processors."""
+    """For inference in float32. PyTorch's own choice, MKL, runs at half the speed on a Zen 5."""
     if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
         for layer in model.modules():
             if type(layer) is nn.Linear:

@@ -1,6 +1,8 @@
 """The models of one bundle, loaded and checked."""
 
 import hashlib
+import zlib
+from functools import cached_property
 from importlib.metadata import version
 
 import numpy as np
@@ -14,7 +16,7 @@ from voxscreen.models.features.extractor import FeatureExtractor
 from voxscreen.models.preprocess import Preprocessor
 from voxscreen.models.self_check import check_bundle
 from voxscreen.models.shared import SharedModels
-from voxscreen.models.whisper.checkpoint import digest_of, read_checkpoint
+from voxscreen.models.whisper.checkpoint import read_checkpoint
 from voxscreen.models.whisper.engines import engine_name
 from voxscreen.models.whisper.kept import kept
 from voxscreen.models.whisper.transcriber import Transcriber
@@ -47,9 +49,15 @@ class LoadedModels:
         """Whisper takes seconds for a clip on a CPU, and answers alike until its files, a library or the CPU change."""
         if choose_device(self._settings).type == "cuda":
             return self.transcriber.listen(clip)
-        cache, name = self._settings.cache_dir, self._checkpoint.fingerprint
-        copies = digest_of([*cache.glob(f"whisper/{name}-*.safetensors"), *cache.glob(f"whisper/{name}-*/model.bin")])
-        machine = (self.engine, copies, sorted(torch.cpu.get_capabilities().items()), *map(version, _LIBRARIES))
-        digest = hashlib.sha256(repr(machine).encode() + clip.tobytes()).hexdigest()[:16]
-        path = cache / "self-check" / f"{name}-{digest}.safetensors"
+        digest = hashlib.sha256(self._machine + clip.tobytes()).hexdigest()[:16]
+        path = self._settings.cache_dir / "self-check" / f"{self._checkpoint.fingerprint}-{digest}.safetensors"
         return kept(path, lambda: {"states": self.transcriber.listen(clip)})["states"]
+
+    @cached_property
+    def _machine(self) -> bytes:
+        """The engine's copy of Whisper is read whole, since damage changes neither its size nor its date."""
+        ending = ".safetensors" if self.engine.startswith("pytorch") else "/model.bin"
+        copies = sorted(self._settings.cache_dir.glob(f"whisper/{self._checkpoint.fingerprint}-*{ending}"))
+        sums = [zlib.crc32(np.memmap(path, mode="r").data) for path in copies]
+        cpu = sorted(torch.cpu.get_capabilities().items())
+        return repr((self.engine, sums, cpu, *map(version, _LIBRARIES))).encode()

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,8 +44,10 @@ class Checkpoint:
 
     @property
     def fingerprint(self) -> str:
-        """Its name, and a digest of its files."""
-        return f"{Path(self.name).name}-{digest_of(self.folder.resolve().iterdir())}"
+        """Changes when one of its files does, without reading gigabytes of weights."""
+        paths = sorted(self.folder.resolve().iterdir())
+        files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+        return f"{Path(self.name).name}-{hashlib.sha256(repr(files).encode()).hexdigest()[:16]}"
 
     def task(self, language: str, max_tokens: int) -> Task:
         """Ask for a plain transcript in `language`, with no earlier text."""
@@ -60,12 +61,6 @@ class Checkpoint:
 
         transformers.logging.disable_progress_bar()
         return transformers.WhisperForConditionalGeneration.from_pretrained(self.folder, dtype="auto")
-
-
-def digest_of(paths: Iterable[Path]) -> str:
-    """Changes when one of these files does, without reading gigabytes of weights."""
-    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths)]
-    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]
 
 
 def read_checkpoint(model: Pretrained) -> Checkpoint:
